@@ -1,0 +1,1 @@
+"""The machinery of email, which knows nothing of digests."""
