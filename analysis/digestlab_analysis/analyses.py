@@ -1,8 +1,8 @@
 """A whole analysis of an experiment that is looked at once, from counts or from means and variances."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from digestlab_analysis.aggregates import Aggregates, Groups
 from digestlab_analysis.boundaries import Design, next_boundary
@@ -12,7 +12,7 @@ from digestlab_analysis.estimates import fit
 from digestlab_analysis.looks import Look
 from digestlab_analysis.metrics import Metric
 from digestlab_analysis.sample_ratio import SampleRatio, check_sample_ratio
-from digestlab_analysis.verdicts import Verdict, decide
+from digestlab_analysis.verdicts import Decision, Verdict, decide
 
 Weights = Mapping[str, float]
 """The share of users that each arm was meant to get, in any unit."""
@@ -50,14 +50,16 @@ def analyze_counts(
     *,
     weights: Weights | None = None,
     alpha: float = 0.05,
+    lower_is_better: Collection[str] = (),
 ) -> Analysis:
     """From each arm's users, the control first, and for each metric how many of them had its event."""
+    lower_is_better = named_metrics(lower_is_better, events)
     measured = {}
     for name, counts in events.items():
         for arm, total in users.items():
             if not 0 <= counts.get(arm, -1) <= total:
                 raise AnalysisError(f"{name} for {arm} must be a count from 0 to its {total:,} users.")
-        measured[Metric(name, name)] = {
+        measured[Metric(name, name, lower_is_better=name in lower_is_better)] = {
             arm: Aggregates.of_events(name, users[arm], counts[arm]) for arm in users
         }
     return analyze_groups(users, measured, weights=weights, alpha=alpha)
@@ -69,6 +71,7 @@ def analyze_summaries(
     *,
     weights: Weights | None = None,
     alpha: float = 0.05,
+    lower_is_better: bool = False,
 ) -> Analysis:
     """From each arm's count, mean and variance, the control first."""
     groups = {}
@@ -80,9 +83,18 @@ def analyze_summaries(
             )
         groups[arm] = Aggregates.of_moments(metric, summary.count, summary.mean, variance)
     users = {arm: summary.count for arm, summary in summaries.items()}
-    return analyze_groups(
-        users, {Metric(metric, metric, is_rate=False): groups}, weights=weights, alpha=alpha
-    )
+    signed = any(summary.mean < 0 for summary in summaries.values())
+    mean = Metric(metric, metric, is_rate=False, lower_is_better=lower_is_better, may_be_negative=signed)
+    return analyze_groups(users, {mean: groups}, weights=weights, alpha=alpha)
+
+
+def named_metrics(lower_is_better: Collection[str], metrics: Collection[str]) -> list[str]:
+    """A misspelt name would otherwise leave its metric the wrong way up."""
+    names = [lower_is_better] if isinstance(lower_is_better, str) else list(lower_is_better)
+    for name in names:
+        if name not in metrics:
+            raise AnalysisError(f"Lower can't be better for {name!r}: the metrics are {', '.join(metrics)}.")
+    return names
 
 
 def analyze_groups(
@@ -92,6 +104,7 @@ def analyze_groups(
     *,
     weights: Weights | None = None,
     alpha: float = 0.05,
+    faults: Sequence[str] = (),
 ) -> Analysis:
     """From each arm's users, the control first, and each metric's aggregates."""
     design = Design(alpha, arms=len(users))
@@ -111,8 +124,13 @@ def analyze_groups(
         for raw, effect in zip(compare_raw(groups, metric, alpha), adjusted, strict=True)
     )
     expected = "their weights" if weights else "an equal split (give weights if another was meant)"
-    faults = [] if sample_ratio.ok else [f"the arms' sizes don't match {expected}"]
+    if not sample_ratio.ok:
+        faults = [f"the arms' sizes don't match {expected}", *faults]
+    first, looks = next(iter(measured)), [Look(1, boundary, effects[0])]
     verdict = decide(
-        next(iter(measured)).name, next(iter(users)), [Look(1, boundary, effects[0])], faults=faults
+        first.name, next(iter(users)), looks, faults=faults, lower_is_better=first.lower_is_better
     )
+    if verdict.decision is not Decision.INVALID:
+        taken = f"For {first.name}, {'less' if first.lower_is_better else 'more'} is taken as better."
+        verdict = replace(verdict, reason=f"{verdict.reason} {taken}")
     return Analysis(tuple(Arm(*arm) for arm in users.items()), comparisons, sample_ratio, verdict)

@@ -13,7 +13,7 @@ from digestlab_analysis.errors import NotEstimableError
 from digestlab_analysis.estimates import Estimate, Fit, fit
 from digestlab_analysis.metrics import Metric
 
-_NO_LIFT = "the control's value is too close to zero, or below it, for a relative lift to be bounded"
+_NO_LIFT = "a value is too close to zero, or below it, for a relative lift to be bounded"
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ def _adjusted(fitted: Fit, arm: str, design: Design, boundary: float) -> Effect:
         pair = contrast(fitted, arm)
     except NotEstimableError as reason:
         return Effect(arm, method, unavailable=str(reason))
-    lift_ci = pair.lift_interval(boundary)
+    lift_ci, sign = pair.lift_interval(boundary), -1 if fitted.metric.lower_is_better else 1
     return Effect(
         arm,
         method,
@@ -169,8 +169,8 @@ def _adjusted(fitted: Fit, arm: str, design: Design, boundary: float) -> Effect:
         lift_ci=lift_ci,
         p_value=design.adjusted_p(pair.z, boundary),
         z=pair.z,
-        probability_better=float(scipy.special.ndtr(pair.z)),
-        expected_loss=_expected_loss(pair),
+        probability_better=float(scipy.special.ndtr(sign * pair.z)),
+        expected_loss=_expected_loss(pair, sign),
         unavailable=None if lift_ci else _NO_LIFT,
     )
 
@@ -186,10 +186,10 @@ def _adjusted_method(fitted: Fit, design: Design) -> str:
     return ", ".join(parts)
 
 
-def _expected_loss(pair: Contrast) -> float:
+def _expected_loss(pair: Contrast, sign: int) -> float:
     low, high = pair.difference_interval(1.0)
     spread = (high - low) / 2
-    z = pair.difference / spread
+    z = sign * pair.difference / spread
     return max(
         spread * (math.exp(-z * z / 2) / math.sqrt(2 * math.pi) - z * float(scipy.special.ndtr(-z))), 0.0
     )

@@ -42,6 +42,7 @@ class Contrast:
     arm: Estimate
     control: Estimate
     shared_variance: float = 0.0
+    may_be_negative: bool = False
 
     @property
     def difference(self) -> float:
@@ -94,9 +95,12 @@ class Contrast:
         )
 
     def lift_within(self, arm: Margins, control: Margins, shared: float = 0.0) -> Interval | None:
-        """The ratios r for which arm - r * control could be zero, less one. None when they are unbounded."""
+        """The ratios r for which arm - r * control could be zero, less one.
+
+        None when they are unbounded, or when the arm's value could be below zero, where a ratio says nothing.
+        """
         top, bottom = self.arm.value, self.control.value
-        if bottom <= 0 or bottom**2 <= control.below**2 + shared:
+        if top < 0 or bottom <= 0 or bottom**2 <= control.below**2 + shared:
             return None
         linear = top * bottom - shared
 
@@ -112,7 +116,7 @@ class Contrast:
         else:
             # The same root, in a form that holds when the control's upper margin exceeds its rate.
             low = constant / (linear + root) if constant > 0 else 0.0
-        return low - 1, high - 1
+        return None if low < 0 and self.may_be_negative else (max(low, 0.0) - 1, high - 1)
 
     def _below(self, estimate: Estimate, tail: float) -> float:
         if estimate.trials is None:
@@ -161,7 +165,9 @@ def contrast(fitted: Fit, arm: str) -> Contrast:
             raise NotEstimableError(f"{name} has no emails that count towards {metric.name}")
         if math.isnan(fitted.estimates[name].variance):
             raise NotEstimableError(f"the variance of {name} is not known")
-    result = Contrast(fitted.estimates[arm], fitted.estimates[control], fitted.shared_variance)
+    result = Contrast(
+        fitted.estimates[arm], fitted.estimates[control], fitted.shared_variance, metric.may_be_negative
+    )
     if metric.is_rate:
         rates = {metric.value(fitted.groups[name]) for name in (control, arm)}
         if rates in ({0.0}, {1.0}):

@@ -1,22 +1,48 @@
-"""A whole analysis from a data frame with one row a user."""
+"""A whole analysis from a data frame, with one row a user or several."""
 
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from digestlab_analysis.aggregates import Floats, aggregate
-from digestlab_analysis.analyses import Analysis, Weights, analyze_groups
+from digestlab_analysis.aggregates import Floats, Groups, aggregate
+from digestlab_analysis.analyses import Analysis, Weights, analyze_groups, named_metrics
+from digestlab_analysis.comparisons import compare_raw
 from digestlab_analysis.errors import AnalysisError
 from digestlab_analysis.metrics import Metric
+from digestlab_analysis.sample_ratio import SAMPLE_RATIO_ALPHA
+from digestlab_analysis.users import refuse_repeated_users, require_ids
+from digestlab_analysis.verdicts import invalid
 
 if TYPE_CHECKING:
     import pandas as pd
 
+Missing = Literal["zero", "skip"]
+
 MOST_ARMS = 50
 MOST_CATEGORIES = 100
+MOST_IN_TWO_ARMS = 0.1
+"""With a larger share of the users in two arms, those who are left are no longer a fair draw."""
+UNTOLD = "and it was not said whether a missing value is a zero or is to be skipped"
+
+
+@dataclass(frozen=True, eq=False)
+class _Users:
+    """`of_row` holds each row's user, and `arm` each user's index into `arms`."""
+
+    arms: Sequence[str]
+    of_row: NDArray[np.intp]
+    arm: NDArray[np.intp]
+
+    def totals(self, values: Floats | NDArray[np.bool_]) -> Floats:
+        return np.bincount(self.of_row, values, len(self.arm)).astype(np.float64)
+
+    def by_arm(self, chosen: NDArray[np.bool_] | slice = slice(None)) -> dict[str, int]:
+        counts = np.bincount(self.arm[chosen], minlength=len(self.arms))
+        return dict(zip(self.arms, counts.tolist(), strict=True))
 
 
 def analyze(
@@ -28,35 +54,87 @@ def analyze(
     covariates: Sequence[str] = (),
     weights: Weights | None = None,
     alpha: float = 0.05,
+    id: str | None = None,  # noqa: A002
+    lower_is_better: Collection[str] = (),
+    missing: Missing | None = None,
+    without_arms: Collection[object] = (),
 ) -> Analysis:
     """Compare every value of the `arm` column with `control`. The verdict is on the first metric.
 
-    A metric of zeros and ones is a rate, and any other a mean; a user who lacks it is left out of it. A
-    covariate is a number or a category, and must predate the treatment; a user who lacks it stays in.
+    A metric of zeros and ones is a rate, and any other a mean. If the first has empty values, there is no
+    verdict unless `missing` says what they mean. A covariate is a number or a category, and must predate the
+    treatment; a user who lacks it stays in.
+
+    Given the users' `id` column, a rate is over rows with its variance by user, a mean is of users' totals,
+    and users in two arms are left out. Without it, repeated users are refused; `id=""` vouches for the rows.
     """
-    _check_columns(frame, arm, metrics, covariates)
-    labels = frame[arm].astype(str)
-    arms = arms_in_order([*labels.unique(), *(weights or ())], str(control), arm)
-    codes = labels.map({name: code for code, name in enumerate(arms)}).to_numpy()
+    named = [arm, *metrics, *covariates, *filter(None, [id])]
+    _check_question(frame, named, missing)
+    lower_is_better = named_metrics(lower_is_better, metrics)
+    frame = frame.reset_index(drop=True)
+    labels = frame[arm].astype(str).where(frame[arm].notna(), "")
+    kept = rows_in_arms(labels, without_arms, str(control), arm)
+    warnings = [f"{np.sum(~kept):,} rows are left out by their arm."] if not kept.all() else []
+    arms = arms_in_order([*labels[kept].unique(), *(weights or ())], str(control), arm)
+    faults = []
+    if id:
+        ids = require_ids(frame[id][labels != ""])
+        twice = (labels.groupby(ids).transform("nunique") > 1).reindex(frame.index, fill_value=False) & kept
+        if crossed := ids[twice].nunique():
+            warnings.append(f"{crossed:,} users are in more than one arm, and are left out.")
+            if crossed > MOST_IN_TWO_ARMS * (everyone := ids[kept].nunique()):
+                faults.append(f"{crossed:,} of the {everyone:,} users are in more than one arm")
+        kept &= ~twice
+        of_row = ids[kept].factorize()[0]
+    else:
+        if id is None:
+            refuse_repeated_users(frame[kept].drop(columns=named), labels[kept])
+        of_row = np.arange(kept.sum())
+    frame, codes = frame[kept], labels[kept].map({name: code for code, name in enumerate(arms)})
+    users = _Users(arms, of_row, codes.groupby(of_row).first().to_numpy(dtype=np.intp))
+
     predictors = {
         f"covariate {name} {index}": column
         for name in covariates
-        for index, column in enumerate(_predictors(frame[name]))
+        for index, column in enumerate(_predictors(_one_each(frame[name], users)))
     }
-    measured = {}
-    warnings = [
+    warnings += [
         f"{name} is empty, so nothing is adjusted for it." for name in covariates if frame[name].isna().all()
     ]
+    measured = {}
     for name in metrics:
-        values = _numbers(frame[name])
-        known = ~np.isnan(values)
-        if not known.all():
-            warnings.append(f"{name} is missing for {np.sum(~known):,} users, who are left out of it.")
-        metric = Metric(name, "metric", is_rate=bool(np.isin(values[known], (0, 1)).all()))
-        measured[metric] = aggregate({"metric": np.nan_to_num(values), **predictors}, codes, arms, known)
-    users = {name: int(np.sum(codes == code)) for code, name in enumerate(arms)}
-    analysis = analyze_groups(users, measured, list(predictors), weights=weights, alpha=alpha)
+        values = np.nan_to_num(_numbers(frame[name])) if missing == "zero" else _numbers(frame[name])
+        metric, groups = _measure(name, values, users, predictors)
+        measured[replace(metric, lower_is_better=name in lower_is_better)] = groups
+        warnings += _notes(metric, values, users)
+        if name == metrics[0] and missing is None and np.isnan(values).any():
+            empty = _listed(users.by_arm(users.totals(np.isnan(values)) > 0))
+            faults.append(f"{name} is empty for some users ({empty}), {UNTOLD}")
+    analysis = analyze_groups(
+        users.by_arm(), measured, list(predictors), weights=weights, alpha=alpha, faults=faults
+    )
+    if len(of_row) > len(users.arm) and (winner := analysis.verdict.arm):
+        metric, groups = next(iter(measured.items()))
+        if doubt := _doubt_about_rows(frame, users, metric, groups, winner, alpha):
+            analysis = replace(analysis, verdict=invalid([doubt]))
     return replace(analysis, warnings=tuple(warnings))
+
+
+def rows_in_arms(labels: "pd.Series", without: Collection[object], control: str, column: str) -> "pd.Series":
+    """Which rows stay once the arms `without` are left out. A row with no arm has the label ""."""
+    folded = labels.map({label: _folded(label) for label in labels.unique()})
+    unwanted = {_folded(str(name)): name for name in ([without] if isinstance(without, str) else without)}
+    if _folded(control) in unwanted:
+        raise AnalysisError(f"{control!r} is the control, so it can't be left out.")
+    for spelling, name in unwanted.items():
+        if spelling and not (folded == spelling).any():
+            raise AnalysisError(f"No row has {name!r} in {column}, so there is no such arm to leave out.")
+    kept = ~folded.isin(unwanted)
+    if empty := int((labels[kept] == "").sum()):
+        raise AnalysisError(
+            f"{column} is empty in {empty:,} rows. Give every user an arm, or leave out the arm ''."
+        )
+    return kept
 
 
 def arms_in_order(names: Sequence[str], control: str, column: str) -> list[str]:
@@ -86,19 +164,86 @@ def _folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
 
 
-def _check_columns(
-    frame: "pd.DataFrame", arm: str, metrics: Sequence[str], covariates: Sequence[str]
-) -> None:
-    named = [arm, *metrics, *covariates]
+def _listed(counts: dict[str, int]) -> str:
+    return ", ".join(f"{arm} {count:,}" for arm, count in counts.items())
+
+
+def _check_question(frame: "pd.DataFrame", named: Sequence[str], missing: str | None) -> None:
     for name in named:
         if name not in frame.columns:
             raise AnalysisError(
                 f"There is no column {name!r}. The columns: {', '.join(map(str, frame.columns))}."
             )
         if named.count(name) > 1:
-            raise AnalysisError(f"{name} is named twice. A column is the arm, a metric or a covariate.")
-    if missing := int(frame[arm].isna().sum()):
-        raise AnalysisError(f"{arm} is empty in {missing:,} rows. Every user needs an arm.")
+            raise AnalysisError(
+                f"{name} is named twice. A column is the arm, the id, a metric or a covariate."
+            )
+    if missing not in (None, "zero", "skip"):
+        raise AnalysisError(f"missing must be zero or skip, not {missing!r}.")
+
+
+def _measure(
+    name: str, values: Floats, users: _Users, predictors: dict[str, Floats]
+) -> tuple[Metric, Groups]:
+    """A user none of whose rows has a value is left out."""
+    known = ~np.isnan(values)
+    columns = {"total": users.totals(np.nan_to_num(values)), "rows": users.totals(known)}
+    is_rate = bool(np.isin(values[known], (0, 1)).all())
+    over = "rows" if is_rate and np.any(columns["rows"] > 1) else None
+    metric = Metric(name, "total", over, is_rate, may_be_negative=bool(np.any(values < 0)))
+    return metric, aggregate(columns | predictors, users.arm, users.arms, columns["rows"] > 0)
+
+
+def _notes(metric: Metric, values: Floats, users: _Users) -> list[str]:
+    notes, rows = [], users.totals(~np.isnan(values))
+    if np.any(rows > 1):
+        how = "the share of rows with a yes, tested by user" if metric.is_rate else "added up for each user"
+        notes.append(f"Users have several rows, so {metric.name} is {how}.")
+    if (lacking := rows == 0).any():
+        notes.append(f"{metric.name} is missing for {lacking.sum():,} users, who are left out of it.")
+        shares = compare_raw(aggregate({"lacks": lacking}, users.arm, users.arms), Metric("lacks", "lacks"))
+        if any(share.p_value is not None and share.p_value < SAMPLE_RATIO_ALPHA for share in shares):
+            notes.append(
+                f"The arms differ in how many users lack {metric.name} ({_listed(users.by_arm(lacking))}), "
+                "so those who have it are not alike, and its difference may not be the arm's doing."
+            )
+    elif empty := np.isnan(values).sum():
+        notes.append(f"{metric.name} is missing in {empty:,} rows, which are left out of it.")
+    return notes
+
+
+def _doubt_about_rows(
+    frame: "pd.DataFrame", users: _Users, metric: Metric, groups: Groups, winner: str, alpha: float
+) -> str | None:
+    """Why the winner may only have more rows than the control, or fewer."""
+    sign, control = -1 if metric.lower_is_better else 1, users.arms[0]
+    if metric.is_rate:
+        if sign * (groups[winner].mean("total") - groups[control].mean("total")) > 0:
+            return None
+        return f"{winner} is ahead on {metric.name} for each row, but not for each user"
+    copies = frame.duplicated().to_numpy()
+    if not copies.any():
+        return None
+    totals = users.totals(np.nan_to_num(_numbers(frame[metric.name])) * ~copies)
+    rows = users.totals(frame[metric.name].notna().to_numpy())
+    counted = rows > 0 if sum(group.count for group in groups.values()) < len(rows) else None
+    once = compare_raw(aggregate({"total": totals}, users.arm, users.arms, counted), metric, alpha)
+    interval = once[users.arms.index(winner) - 1].difference_ci
+    if interval and min(sign * limit for limit in interval) > 0:
+        return None
+    return f"{copies.sum():,} rows are exact copies of others, and without them {winner} is not shown to win"
+
+
+def _one_each(column: "pd.Series", users: _Users) -> "pd.Series":
+    if len(column) == len(users.arm):
+        return column
+    values = column.groupby(users.of_row)
+    if changing := int((values.nunique() > 1).sum()):
+        raise AnalysisError(
+            f"{column.name} changes between the rows of {changing:,} users. A covariate has one value "
+            "a user, from before the experiment."
+        )
+    return values.first()
 
 
 def _numbers(column: "pd.Series") -> Floats:

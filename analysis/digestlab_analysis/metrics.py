@@ -18,6 +18,8 @@ class Metric:
     numerator: str
     denominator: str | None = None
     is_rate: bool = True
+    lower_is_better: bool = False
+    may_be_negative: bool = False
 
     def trials(self, group: Aggregates) -> float:
         return group.count if self.denominator is None else group.total(self.denominator)

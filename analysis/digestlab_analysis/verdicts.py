@@ -28,23 +28,30 @@ class Decision(StrEnum):
 
 @dataclass(frozen=True)
 class Verdict:
-    """`arm` is the one to ship, or the one that readers of an interleaved list preferred."""
+    """`arm` is the one to ship, or the one that readers of an interleaved list preferred.
+
+    `breached` names the arms that breach a guardrail.
+    """
 
     decision: Decision
     reason: str
     arm: str | None = None
+    breached: tuple[str, ...] = ()
 
 
-def standing_looks(looks: Sequence[Look], guardrails: Sequence[Guardrail] = ()) -> dict[str, Look]:
+def standing_looks(
+    looks: Sequence[Look], guardrails: Sequence[Guardrail] = (), lower_is_better: bool = False
+) -> dict[str, Look]:
     """The look that speaks for each arm: its first crossing, or else the last before another arm won."""
     breached = {guardrail.arm for guardrail in guardrails if guardrail.status is GuardrailStatus.BREACHED}
     standing: dict[str, Look] = {}
     crossed: dict[str, int] = {}
+    better = -1 if lower_is_better else 1
     for look in looks:
         for effect in look.effects:
             if not crossed.get(effect.arm):
                 standing[effect.arm], crossed[effect.arm] = look, effect.direction
-        if any(direction > 0 and arm not in breached for arm, direction in crossed.items()):
+        if any(direction == better and arm not in breached for arm, direction in crossed.items()):
             break
     return standing
 
@@ -57,46 +64,50 @@ def decide(
     guardrails: Sequence[Guardrail] = (),
     faults: Sequence[str] = (),
     awaited: str | None = None,
+    lower_is_better: bool = False,
 ) -> Verdict:
-    """The verdict on the looks taken so far, where more of `metric` is better.
+    """The verdict on the looks taken so far. A breached guardrail rules its arm out, look or no look.
 
     `faults` are failed health checks, each a clause. `awaited` says when the next look is due ("on 3 May"),
     and is None when no more will come.
     """
+    harms = {rail.arm: _harm(rail) for rail in guardrails if rail.status is GuardrailStatus.BREACHED}
+    name, better, breached = _SPOKEN.get(metric, metric), -1 if lower_is_better else 1, tuple(harms)
+    alarm = f"Beware: {'; '.join(harms.values())}." if harms else ""
     if faults:
-        return _invalid(faults)
-    name = _SPOKEN.get(metric, metric)
+        return Verdict(Decision.INVALID, f"{invalid(faults).reason} {alarm}".strip(), breached=breached)
     effects = [
         effect
-        for arm, look in standing_looks(looks, guardrails).items()
+        for arm, look in standing_looks(looks, guardrails, lower_is_better).items()
         for effect in look.effects
         if effect.arm == arm
     ]
-    breaches = {
-        guardrail.arm: guardrail for guardrail in guardrails if guardrail.status is GuardrailStatus.BREACHED
-    }
-    winners = [effect for effect in effects if effect.direction > 0 and effect.arm not in breaches]
+    winners = [effect for effect in effects if effect.direction == better and effect.arm not in harms]
     if winners:
-        best = max(winners, key=lambda effect: effect.difference or 0.0)
-        reason = f"Ship {best.arm}: it raises {name} by {_size(best)} compared with {control}."
+        best = max(winners, key=lambda effect: better * (effect.difference or 0.0))
+        reason = f"Ship {best.arm}: it {_change(best, name)} compared with {control}."
         if len(winners) > 1:
             reason += f" It has the largest gain of the {len(winners)} arms that beat {control}."
-        return Verdict(Decision.SHIP, reason, best.arm)
+        return Verdict(Decision.SHIP, f"{reason} {alarm}".strip(), best.arm, breached)
 
     losses = {
-        effect.arm: f"{effect.arm} lowers {name} by {_size(effect)}"
+        effect.arm: f"{effect.arm} {_change(effect, name)}"
         for effect in effects
-        if effect.direction < 0
+        if effect.direction == -better
     }
-    losses |= {arm: _harm(guardrail) for arm, guardrail in breaches.items()}
-    undecided = [effect for effect in effects if effect.arm not in losses]
-    if losses and not undecided:
-        return Verdict(Decision.KEEP_CONTROL, f"Keep {control}: {'; '.join(losses.values())}.")
-    settled = f" Already settled: {'; '.join(losses.values())}." if losses else ""
+    out = losses | harms
+    if out and all(each.arm in out for each in (*effects, *guardrails)):
+        return Verdict(Decision.KEEP_CONTROL, f"Keep {control}: {'; '.join(out.values())}.", None, breached)
     if awaited is not None:
-        return _wait(bool(looks), awaited, settled)
-    ruled_out = " ".join(_ruled_out(effect, name) for effect in undecided) or "Nothing was measured."
-    return Verdict(Decision.INCONCLUSIVE, f"No arm was shown to beat {control}. {ruled_out}{settled}")
+        settled = f" Already settled: {'; '.join(losses.values())}." if losses else ""
+        if not harms:
+            return _wait(bool(looks), awaited, settled)
+        reason = f"{alarm} Consider stopping the experiment. The other arms' next look is {awaited}.{settled}"
+        return Verdict(Decision.WAIT, reason, None, breached)
+    ruled_out = " ".join(_ruled_out(effect, name, better) for effect in effects if effect.arm not in out)
+    reason = f"No arm was shown to beat {control}. {ruled_out or 'Nothing was measured.'}"
+    settled = f" Already settled: {'; '.join(out.values())}." if out else ""
+    return Verdict(Decision.INCONCLUSIVE, reason + settled, None, breached)
 
 
 def decide_preference(
@@ -109,7 +120,7 @@ def decide_preference(
 ) -> Verdict:
     """The verdict of an interleaving test. It is never to ship: a preference says nothing of a rate."""
     if faults:
-        return _invalid(faults)
+        return invalid(faults)
     standing = standing_preference(looks)
     if standing and standing.direction and standing.share is not None:
         winner, loser = (arm, control) if standing.direction > 0 else (control, arm)
@@ -134,7 +145,7 @@ def standing_preference(looks: Sequence[Preference]) -> Preference | None:
     return next((look for look in looks if look.direction), looks[-1] if looks else None)
 
 
-def _invalid(faults: Sequence[str]) -> Verdict:
+def invalid(faults: Sequence[str]) -> Verdict:
     return Verdict(Decision.INVALID, f"No winner can be named, because {' and '.join(faults)}.")
 
 
@@ -143,6 +154,10 @@ def _wait(looked: bool, awaited: str, settled: str = "") -> Verdict:
         "No winner so far. Wait for the next look" if looked else "Too early to tell. Wait for the first look"
     )
     return Verdict(Decision.WAIT, f"{opening}, {awaited}.{settled}")
+
+
+def _change(effect: Effect, name: str) -> str:
+    return f"{'raises' if effect.direction > 0 else 'lowers'} {name} by {_size(effect)}"
 
 
 def _size(effect: Effect) -> str:
@@ -161,11 +176,13 @@ def _harm(guardrail: Guardrail) -> str:
     )
 
 
-def _ruled_out(effect: Effect, name: str) -> str:
+def _ruled_out(effect: Effect, name: str, better: int) -> str:
     if effect.lift_ci:
         loss, gain = (f"{abs(limit):.1%}" for limit in effect.lift_ci)
     elif effect.difference_ci:
         loss, gain = (f"{abs(limit):.3g}" for limit in effect.difference_ci)
     else:
         return f"Nothing is ruled out for {effect.arm}: {effect.unavailable}."
+    if better < 0:
+        return f"For {effect.arm}, a fall in {name} beyond {loss} and a rise above {gain} are ruled out."
     return f"For {effect.arm}, a gain in {name} above {gain} and a loss beyond {loss} are ruled out."

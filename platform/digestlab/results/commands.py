@@ -74,10 +74,36 @@ def _weights(_context: click.Context, _option: click.Parameter, pairs: tuple[str
     help="Read counts: this column has an arm's users, and each metric its events.",
 )
 @click.option(
+    "--id",
+    "user_id",
+    metavar="COLUMN",
+    help="The column that names each row's user, who may then have several rows.",
+)
+@click.option(
+    "--lower-is-better",
+    multiple=True,
+    is_flag=False,
+    flag_value="",
+    metavar="[METRIC]",
+    help="Less of this metric is better, as of cancellations. Repeats; alone, it means the first.",
+)
+@click.option(
+    "--missing",
+    type=click.Choice(["zero", "skip"]),
+    help="Count a metric's empty cell as zero, or leave it out.",
+)
+@click.option(
+    "--without-arm",
+    "without_arms",
+    multiple=True,
+    metavar="VALUE",
+    help="Leave out the rows of this arm, or with '' those that have none. Repeats.",
+)
+@click.option(
     "--alpha", type=float, default=0.05, show_default=True, help="The false-positive rate to allow."
 )
 @with_read_options
 @json_option
 def analyze(file: Path, options: ReadOptions, as_json: bool, **question: Any) -> None:
-    """Analyse an experiment from elsewhere, with one row a user."""
+    """Analyse an experiment from elsewhere, from a file of its users or of their counts."""
     (print_json if as_json else print_analysis)(analyze_file(file, Question(**question), options))

@@ -70,3 +70,36 @@ def test_spelling_never_splits_an_arm_or_a_category(cli, clean, tmp_path):
 )
 def test_a_mistake_is_named(cli, clean, more, message):
     assert message in cli.refused("analyze", clean, *QUESTION, *more)
+
+
+def test_a_row_an_email_needs_its_users_named(cli, tmp_path):
+    path = tmp_path / "emails.csv"
+    rows = (
+        f"s{n};{'new' if n % 2 else 'old'};{week};{n % 5 == 0:d}\n" for n in range(40) for week in range(6)
+    )
+    path.write_text("Subscriber ID;group;week;clicked\n" + "".join(rows))
+
+    assert "--id 'Subscriber ID'" in cli.refused("analyze", path, *QUESTION)
+    assert cli.json("analyze", path, *QUESTION, "--id", "subscriber_id")["arms"][0]["users"] == 20
+
+
+def test_empty_cells_a_metrics_direction_and_arms_to_leave_out_are_asked_for(cli, tmp_path):
+    path = tmp_path / "left.csv"
+    path.write_text("group,left\n" + "old,1\nold,\nold,\nold,\nnew,1\nnew,1\nnew,1\nnew,\nqa,1\n,1\n" * 30)
+    question = ("analyze", path, *QUESTION[:-1], "left", "--without-arm", "qa", "--without-arm", "")
+
+    assert "--missing zero" in cli.json(*question)["verdict"]["reason"]
+    assert "more is taken as better" in cli(*question, "--missing", "zero").stdout
+    for flag in (["--lower-is-better"], ["--lower-is-better", "Left"]):
+        assert cli.json(*question, "--missing", "zero", *flag)["verdict"]["decision"] == "keep-control"
+
+
+def test_counts_take_a_direction_and_an_arm_to_leave_out_and_warn_of_repeated_people(cli, tmp_path):
+    path = tmp_path / "counts.csv"
+    path.write_text("group,users,clicked\nold,500,50\nold,500,50\nnew,1000,40\nqa,5,5\n")
+
+    found = cli.json(
+        "analyze", path, *QUESTION, "--users", "users", "--without-arm", "qa", "--lower-is-better"
+    )
+
+    assert (found["verdict"]["arm"], "same people" in found["warnings"][0]) == ("new", True)
