@@ -1,8 +1,10 @@
 from flask import Blueprint, render_template, request
 from sqlalchemy import or_, select
 
+from digestlab.audience.tables import User
 from digestlab.audit.tables import AuditEntry
 from digestlab.database import current_session
+from digestlab.database.search import has_text
 from digestlab.web.paging import page_of
 
 pages = Blueprint("audit", __name__, template_folder="templates")
@@ -13,7 +15,11 @@ def index() -> str:
     query = select(AuditEntry)
     if words := request.args.get("q", "").strip():
         searched = (AuditEntry.actor, AuditEntry.action, AuditEntry.subject)
-        query = query.where(or_(*(column.icontains(words, autoescape=True) for column in searched)))
+        matches = [has_text(column, words) for column in searched]
+        # The log outlives erasure, so it names a user by our own number, and not by the team's id.
+        if number := current_session().scalar(select(User.id).filter_by(key=words)):
+            matches.append(AuditEntry.subject == f"user number {number}")
+        query = query.where(or_(*matches))
     return render_template(
         "audit/index.html", page=page_of(current_session(), query, AuditEntry.id, newest_first=True)
     )

@@ -24,6 +24,7 @@ class DocumentIn(BulkRow):
     body: str | None = None
     language: str | None = None
     topic: str | None = None
+    status: str | None = Field(None, description="Only a `published` one is mailed, which a new one is.")
 
 
 class ReadIn(BulkRow):
@@ -51,6 +52,7 @@ class DocumentOut(BaseModel):
     kind: str
     language: str | None
     topic: str | None
+    status: str
 
 
 class DocumentPage(BaseModel):

@@ -1,14 +1,16 @@
 """The files of documents, and of who has read them."""
 
-from sqlalchemy import FromClause, case, func, or_, select
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, FromClause, case, func, or_, select
+from sqlalchemy.orm import InstrumentedAttribute, Session
 
+from digestlab import clock
 from digestlab.audience.importers import KNOWN_USER, USER_ID
-from digestlab.catalog.tables import Document, Read, Relation
+from digestlab.catalog.columns import LINK, STATUS_COLUMNS, from_html, with_one_status
+from digestlab.catalog.tables import PUBLISHED, Document, Read, Relation
 from digestlab.files.columns import Column
 from digestlab.files.dates import TIMESTAMP
 from digestlab.files.numbers import NOT_NEGATIVE
-from digestlab.files.values import IDENTIFIER, KEYWORD, LANGUAGE, TEXT, URL, choice, short_text
+from digestlab.files.values import IDENTIFIER, KEYWORD, LANGUAGE, TEXT, choice, short_text
 from digestlab.importing.importer import Importer, Reference
 from digestlab.importing.merge import Values, merge
 from digestlab.importing.report import EXAMPLES, Changes
@@ -33,14 +35,21 @@ def _store_documents(session: Session, rows: FromClause) -> Changes:
 
 
 def _notes_on_documents(session: Session, rows: FromClause) -> list[str]:
-    """A kind spelled unlike the setting would otherwise show only as an empty digest."""
-    recommended = current_settings().digest.kinds
-    others = select(rows.c.kind, func.count()).where(rows.c.kind.not_in(recommended)).group_by(rows.c.kind)
-    counts = [f"{kind} ({n:,})" for kind, n in session.execute(others.order_by(rows.c.kind).limit(EXAMPLES))]
-    if not counts:
-        return []
-    setting = f"digest.kinds is {', '.join(recommended)}"
-    return [f"Kinds that are not recommended, since {setting}: {', '.join(counts)}."]
+    """What won't be mailed would otherwise show only as an empty digest."""
+
+    def counted(column: InstrumentedAttribute[str], condition: ColumnElement[bool]) -> str:
+        query = select(column, func.count()).join(rows, rows.c.document_id == Document.key).where(condition)
+        counts = session.execute(query.group_by(column).order_by(column).limit(EXAMPLES))
+        return ", ".join(f"{value} ({count:,})" for value, count in counts)
+
+    kinds, notes = current_settings().digest.kinds, []
+    if others := counted(Document.kind, Document.kind.not_in(kinds)):
+        notes.append(f"Kinds that are not recommended, since digest.kinds is {', '.join(kinds)}: {others}.")
+    if unpublished := counted(Document.status, Document.status != PUBLISHED):
+        notes.append(f"Not mailed, since their status is not “published”: {unpublished}.")
+    if early := session.scalar(select(func.count()).where(rows.c.published_at > clock.now())):
+        notes.append(f"Dated in the future, and not mailed before then: {early:,}.")
+    return notes
 
 
 DOCUMENTS = Importer(
@@ -48,8 +57,10 @@ DOCUMENTS = Importer(
     summary="What can be recommended, and whatever else users read.",
     columns=[
         Column("document_id", IDENTIFIER, required=True, aliases=(*_DOCUMENT_HEADERS, "id", "identifiant")),
-        Column("title", short_text(2_000), required=True, aliases=("headline", "titre")),
-        Column("url", URL, required=True, aliases=("link", "permalink", "lien")),
+        Column(
+            "title", from_html(short_text(2_000)), required=True, aliases=("headline", "post title", "titre")
+        ),
+        Column("url", LINK, required=True, aliases=("link", "permalink", "lien")),
         Column(
             "published_at",
             TIMESTAMP,
@@ -59,16 +70,19 @@ DOCUMENTS = Importer(
                 "published on",
                 "publish date",
                 "publication date",
+                "post date",
                 "date",
                 "date de publication",
             ),
         ),
         Column("kind", KEYWORD, aliases=("document type",)),
-        Column("body", TEXT, aliases=("text", "content", "contenu", "texte")),
+        Column("body", from_html(TEXT), aliases=("text", "content", "post content", "contenu", "texte")),
         Column("language", LANGUAGE, aliases=("lang", "locale", "langue")),
-        Column("topic", short_text(200), aliases=("category", "theme", "catégorie")),
+        Column("topic", from_html(short_text(200)), aliases=("category", "theme", "catégorie")),
+        *STATUS_COLUMNS,
     ],
     key=["document_id"],
+    prepare=with_one_status,
     store=_store_documents,
     notes=_notes_on_documents,
 )

@@ -2,9 +2,12 @@ from datetime import datetime
 from enum import StrEnum
 
 from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint, text
+from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import Mapped, mapped_column
 
 from digestlab.database.columns import Base, BigId
+
+PUBLISHED = "published"
 
 
 class Relation(StrEnum):
@@ -25,8 +28,14 @@ class Document(Base):
     published_at: Mapped[datetime] = mapped_column(index=True)
     language: Mapped[str | None]
     topic: Mapped[str | None]
+    # In the team's own word, such as `draft`, unless it is `PUBLISHED`. No other is mailed.
+    status: Mapped[str] = mapped_column(server_default=PUBLISHED)
     # Raised whenever the title, body or language changes, so that what was derived from them is redone.
     revision: Mapped[int] = mapped_column(server_default="1")
+
+    @hybrid_property
+    def is_published(self) -> bool:
+        return self.status == PUBLISHED
 
 
 class Read(Base):

@@ -23,6 +23,8 @@ class Job(Base):
     arguments: Mapped[dict[str, Any]]
     # The page that shows what the job made. `JOB_ID` in it stands for the job's id.
     next_url: Mapped[str | None]
+    # The page that it was started from.
+    origin_url: Mapped[str | None]
     actor: Mapped[str]
     state: Mapped[JobState] = mapped_column(default=JobState.QUEUED, index=True)
     attempts: Mapped[int] = mapped_column(default=0)
@@ -34,3 +36,8 @@ class Job(Base):
     @property
     def is_over(self) -> bool:
         return self.state in (JobState.DONE, JobState.FAILED)
+
+    @property
+    def subject_url(self) -> str | None:
+        """The page of what the job is about, which is there before the job ends, and if it fails."""
+        return self.next_url if self.next_url and "JOB_ID" not in self.next_url else self.origin_url

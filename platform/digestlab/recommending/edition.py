@@ -9,8 +9,9 @@ import numpy as np
 from sqlalchemy import ColumnElement, and_, exists, func, select
 from sqlalchemy.orm import Session
 
-from digestlab import formats
-from digestlab.catalog.tables import Document, Read
+from digestlab import clock, formats
+from digestlab.catalog.tables import PUBLISHED, Document, Read
+from digestlab.database.blocks import fetch_arrays
 from digestlab.database.bulk import copy_out
 from digestlab.errors import InputError
 from digestlab.progress import Progress, silent
@@ -41,7 +42,8 @@ def window_start(as_of: datetime) -> datetime:
 def is_candidate(as_of: datetime) -> ColumnElement[bool]:
     return and_(
         Document.published_at >= window_start(as_of),
-        Document.published_at < as_of,
+        Document.published_at < min(as_of, clock.now()),
+        Document.status == PUBLISHED,
         Document.kind.in_(current_settings().digest.kinds),
     )
 
@@ -52,9 +54,10 @@ def why_no_candidates(session: Session, as_of: datetime) -> str | None:
     if session.scalar(select(exists().where(is_candidate(as_of)))):
         return None
     kinds = " or ".join(digest.kinds)
-    latest = session.scalar(select(func.max(Document.published_at)).where(Document.kind.in_(digest.kinds)))
+    mailable = Document.kind.in_(digest.kinds), Document.status == PUBLISHED
+    latest = session.scalar(select(func.max(Document.published_at)).where(*mailable))
     if latest is None:
-        return f"There are no candidates: no document of kind {kinds} has been imported."
+        return f"There are no candidates: no published document of kind {kinds} has been imported."
     return (
         f"There are no candidates: no {kinds} was published in the {digest.window_days:g} days before "
         f"{formats.moment(as_of)}. The latest is from {formats.day(latest)}."
@@ -70,7 +73,9 @@ class Edition:
     def __init__(self, session: Session, as_of: datetime, progress: Progress = silent) -> None:
         self.as_of = as_of
         self.corpus = StoredCorpus(session, progress)
-        pool = Pool.published(self.corpus, window_start(as_of), as_of, current_settings().digest.kinds)
+        [ids] = fetch_arrays(session, select(Document.id).where(is_candidate(as_of)))
+        candidates = np.setdiff1d(self.corpus.positions(ids), [EMPTY]).astype(np.int64)
+        pool = Pool(self.corpus, candidates, np.zeros(len(candidates), dtype=np.int64), as_of)
         self.pool = replace(pool, readers=self._readers(pool))
         self._recommenders: dict[str, Recommender[Any]] = {}
 

@@ -1,10 +1,17 @@
+from datetime import timedelta
+from uuid import uuid4
+
+import pytest
 from sqlalchemy import select
 
+from digestlab import clock
 from digestlab.catalog.importers import DOCUMENTS, READS
 from digestlab.catalog.tables import Document, Read, Relation
 from digestlab.importing.running import import_records
+from digestlab.recommending.edition import Edition, is_candidate
+from digestlab.sending.links import current_links
 from tests.support.factories import make_documents, make_users
-from tests.support.files import refusal
+from tests.support.files import refusal, written
 
 LEASES = {"document_id": "d", "title": "Leases", "url": "https://example.org/d", "published_at": "2026-03-01"}
 READ = {"user_id": "u0", "document_id": "d0", "read_at": "2026-03-01"}
@@ -49,3 +56,65 @@ def test_a_read_given_twice_keeps_its_longest_time(session):
     stored = session.execute(select(Read.relation, Read.seconds, Read.source).order_by(Read.id))
     assert stored.all() == [(Relation.READ, 90, None), (Relation.PLEADED, None, "digest")]
     assert import_records(session, READS, rows).unchanged == 2
+
+
+@pytest.mark.parametrize(
+    ("cell", "text"),
+    [
+        ("Fees &amp; charges: what&#8217;s <b>due</b>", "Fees & charges: what’s due"),
+        ('<a href="/x?a>b">Wages</a>&nbsp;rise<br/>again', "Wages\u00a0rise again"),
+        ("<style>p {}</style><!-- wp:title --><P>Leases</P><script>if (a<b) go()</script>", "Leases"),
+        ("<em>Less: 2 < 3 > 1</em> &lt;i&gt;", "Less: 2 < 3 > 1 <i>"),
+        *((plain, plain) for plain in ("If a<b & c>d", "The <div> tag", "List<String>", "Q&notes; R&D;")),
+    ],
+)
+def test_html_becomes_text_and_text_stays_as_it_is(session, cell, text):
+    import_records(session, DOCUMENTS, [LEASES | {"title": cell}])
+    assert session.scalar(select(Document.title)) == text
+
+
+def test_a_body_keeps_its_paragraphs(session):
+    import_records(session, DOCUMENTS, [LEASES | {"body": "<h2>One</h2><p>Two <i>thr</i>ee.</p>\n<p>Four"}])
+    assert session.scalar(select(Document.body)) == "One\nTwo three.\nFour"
+
+
+@pytest.mark.parametrize(
+    ("header", "mailed", "held_back"),
+    [
+        ("post_status", "publish", "draft"),
+        ("Status", "Published", "pending review"),
+        ("Statut", "Publié", "Brouillon"),
+        ("is_published", "true", "false"),
+        ("published", "TRUE", "FALSE"),
+        ("draft", "", "yes"),
+        ("visibility", "members", "private"),
+    ],
+)
+def test_only_what_is_published_is_a_candidate(session, cli, tmp_path, header, mailed, held_back):
+    rows = [
+        f"{key},Leases,https://example.org/,2026-03-01,{cell}"
+        for key, cell in [("a", mailed), ("b", held_back)]
+    ]
+    lines = [
+        f"id,title,url,published_at,{header}",
+        *rows,
+        f"c,Later,https://example.org/,2026-03-04,{mailed}",
+    ]
+
+    said = cli("import", "documents", written(tmp_path, "\n".join(lines))).output
+    import_records(session, DOCUMENTS, [LEASES | {"document_id": "b"}])
+
+    next_week = clock.now() + timedelta(days=5)
+    assert session.scalars(select(Document.key).where(is_candidate(next_week))).all() == ["a"]
+    assert len(Edition(session, next_week).pool) == 1
+    assert ("Not mailed" in said, "Dated in the future" in said) == (True, True)
+
+
+def test_an_address_too_long_for_a_link_is_a_bad_row(session):
+    assert "3,500" in refusal(
+        import_records, session, DOCUMENTS, [LEASES | {"url": "https://example.org/" + "é" * 1900}]
+    )
+
+    longest = "https://example.org/" + "a" * 1600 + "語" * 208
+    import_records(session, DOCUMENTS, [LEASES | {"url": longest}])
+    assert len(current_links().click(uuid4(), 1, longest)) < 4000

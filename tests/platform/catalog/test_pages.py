@@ -16,3 +16,11 @@ def test_a_document_shows_its_text_as_text(analyst, session):
     assert "&lt;i&gt;Leases" in page
     assert "<p>&lt;script&gt;one</p>" in page
     assert analyst.get(f"/documents/{document.id + 1}").status_code == 404
+
+
+def test_a_search_heeds_neither_case_nor_accents_and_counts_what_it_finds(analyst, session):
+    make_documents(session, ["École d’été", "ШКОЛА", "学校 (a.b)", "Leases"])
+
+    assert "4 documents." in analyst.get("/documents").text
+    for words in ("école", "ECOLE ete", "школа", "学校", "(a.b)"):
+        assert "1 document found." in analyst.get("/documents", query_string={"q": words}).text, words
