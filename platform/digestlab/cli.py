@@ -1,5 +1,6 @@
 """The `digestlab` command. Each subcommand lives with its feature, and is imported when it is asked for."""
 
+import sqlite3
 from importlib import import_module
 from typing import Any
 
@@ -51,8 +52,15 @@ class Commands(AppGroup):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except OperationalError as error:
-            raise InputError(f"The database is not available: {error.orig}") from error
+        except (OperationalError, sqlite3.OperationalError) as error:
+            from digestlab.database.dialects import DISK_FULL, is_disk_full
+
+            cause = (
+                DISK_FULL
+                if is_disk_full(error)
+                else f"The database is not available: {getattr(error, 'orig', error)}"
+            )
+            raise InputError(cause) from error
         except BrokenPipeError:
             raise  # Click ends quietly on this one.
         except OSError as error:

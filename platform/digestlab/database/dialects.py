@@ -1,5 +1,6 @@
 """Where PostgreSQL and SQLite differ: connecting, locking and upserting. Bulk copies are in `bulk`."""
 
+import errno
 import json
 import sqlite3
 import zlib
@@ -13,6 +14,7 @@ from sqlalchemy.orm import Session
 from digestlab.settings import Settings
 
 SQLITE_WAIT_SECONDS = 60
+DISK_FULL = "The disk is full. Make room on it, then try again."
 
 # SQLite keeps JSON as text, in which an escaped accent would match no search.
 to_json = json.JSONEncoder(ensure_ascii=False).encode
@@ -38,6 +40,10 @@ def make_engine(settings: Settings) -> Engine:
 
 def _set_up_postgresql(connection: Any, _record: object) -> None:
     connection.execute("SET TIME ZONE 'UTC'")
+    # A pooler such as PgBouncer makes up a process id, and moves us to another process at each transaction,
+    # which lacks the statements that were prepared.
+    if connection.execute("SELECT pg_backend_pid()").fetchone()[0] != connection.info.backend_pid:
+        connection.prepare_threshold = None
     connection.commit()
 
 
@@ -48,6 +54,13 @@ def _set_up_sqlite(connection: sqlite3.Connection, _record: object) -> None:
 
 def is_postgresql(session: Session) -> bool:
     return session.get_bind().dialect.name == "postgresql"
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """As the system, SQLite or PostgreSQL says it."""
+    cause = getattr(error, "orig", error)
+    codes = {getattr(cause, name, None) for name in ("errno", "sqlite_errorname", "sqlstate")}
+    return bool(codes & {errno.ENOSPC, errno.EDQUOT, "SQLITE_FULL", "SQLITE_IOERR_SHMSIZE", "53100"})
 
 
 def upsert(session: Session, table: Any) -> postgresql.Insert | sqlite.Insert:

@@ -11,10 +11,12 @@ from contextlib import suppress
 
 RESTART_SECONDS = 5
 STOP_SECONDS = 10
+# Without -P, a file such as click.py in the current folder would be imported in place of the library.
+_RUN_MODULE = (sys.executable, "-P", "-m")
 
 
 def start_supervised_worker(environment: dict[str, str]) -> None:
-    subprocess.Popen([sys.executable, "-m", __name__, str(os.getpid())], env=environment)
+    subprocess.Popen([*_RUN_MODULE, __name__, str(os.getpid())], env=environment)
 
 
 def _supervise(server: int) -> None:
@@ -35,7 +37,7 @@ def _supervise(server: int) -> None:
 
 
 def _start_worker() -> subprocess.Popen[bytes]:
-    return subprocess.Popen([sys.executable, "-m", "digestlab", "worker"])
+    return subprocess.Popen([*_RUN_MODULE, "digestlab", "worker"])
 
 
 if __name__ == "__main__":

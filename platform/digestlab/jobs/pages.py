@@ -3,7 +3,7 @@ from flask.typing import ResponseReturnValue
 from sqlalchemy import select
 
 from digestlab.database import current_session
-from digestlab.jobs.running import current_queue, get_job, has_live_worker
+from digestlab.jobs.running import current_queue, get_job
 from digestlab.jobs.tables import Job, JobState
 from digestlab.web.paging import page_of
 
@@ -22,4 +22,4 @@ def show(job_id: int) -> ResponseReturnValue:
     if job.state is JobState.DONE and job.next_url:
         return redirect(job.next_url.replace("JOB_ID", str(job.id)))
     pulse = current_queue().pulse(job.id)
-    return render_template("jobs/show.html", job=job, pulse=pulse, has_worker=has_live_worker())
+    return render_template("jobs/show.html", job=job, pulse=pulse)

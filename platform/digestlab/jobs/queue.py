@@ -58,4 +58,5 @@ def _open_huey() -> Any:
         return SqliteHuey("digestlab", filename=str(settings.home / "queue.db"), timeout=SQLITE_WAIT_SECONDS)
     with current_database().session() as session:
         lock(session, "queue tables")  # Two workers starting together would both create them.
-        return PostgresHuey("digestlab", dsn=settings.database_url)
+        # Neither LISTEN nor a prepared statement outlives a transaction behind PgBouncer.
+        return PostgresHuey("digestlab", dsn=settings.database_url, blocking=False, prepare_threshold=None)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from flask import current_app
+from flask import current_app, has_request_context, request
 from pydantic_core import to_jsonable_python
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
@@ -15,6 +15,7 @@ from sqlalchemy.orm import Session
 from digestlab import clock
 from digestlab.audit.log import act_as, current_actor
 from digestlab.database import current_session
+from digestlab.database.dialects import DISK_FULL, is_disk_full
 from digestlab.errors import InputError, NotFoundError
 from digestlab.jobs.queue import Pulse, Queue
 from digestlab.jobs.registry import TASKS
@@ -53,6 +54,7 @@ def start_job(
         title=title,
         arguments=arguments,
         next_url=next_url,
+        origin_url=_origin(),
         actor=current_actor(),
         created_at=clock.now(),
     )
@@ -91,7 +93,7 @@ def run_job(session: Session, job_id: int) -> None:
     except Exception as error:
         logger.exception("Job %d failed", job_id)
         session.rollback()
-        outcome = {"state": JobState.FAILED, "error": f"{type(error).__name__}: {error}"}
+        outcome = {"state": JobState.FAILED, "error": _cause(error)}
     _move(session, job_id, JobState.RUNNING, finished_at=clock.now(), **outcome)
     current_queue().forget(job_id)
 
@@ -110,6 +112,19 @@ def requeue_silent_jobs(session: Session) -> None:
             _move(session, job_id, state, state=JobState.FAILED, error=error, finished_at=clock.now())
         elif _move(session, job_id, state, state=JobState.QUEUED):
             queue.push(job_id)
+
+
+def _cause(error: Exception) -> str:
+    """For a page, so with none of the server's paths. The log has those."""
+    if is_disk_full(error):
+        return DISK_FULL
+    return f"{type(error).__name__}: {getattr(error, 'strerror', None) or getattr(error, 'orig', error)}"
+
+
+def _origin() -> str | None:
+    own = has_request_context() and (request.referrer or "").startswith(request.host_url)
+    # Without its query, which could start the job again.
+    return (request.referrer or "").partition("?")[0] if own else None
 
 
 def _move(session: Session, job_id: int, expected: JobState, **values: Any) -> bool:

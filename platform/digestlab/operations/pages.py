@@ -1,11 +1,9 @@
-from flask import Blueprint, Response, request
+from flask import Blueprint, Response, current_app, request
 from flask.typing import ResponseReturnValue
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from sqlalchemy import select
-from sqlalchemy.exc import OperationalError
 
 from digestlab.database import current_session
-from digestlab.database.schema import SchemaError
+from digestlab.operations.health import lacks_worker, why_unhealthy
 from digestlab.operations.metrics import SiteMetrics
 from digestlab.web.access import public
 
@@ -16,14 +14,17 @@ pages = Blueprint("operations", __name__)
 @public
 def health() -> ResponseReturnValue:
     """A load balancer should add `?live`, so that tracked links still get here when the database is down."""
-    if "live" not in request.args:
-        try:
-            current_session().execute(select(1))
-        except OperationalError:
-            return {"status": "the database is not available"}, 503
-        except SchemaError:
-            return {"status": "the database is from another release"}, 503
-    return {"status": "ok"}
+    if "live" in request.args:
+        return {"status": "ok"}
+    fault = why_unhealthy()
+    if fault is None and current_app.extensions["tracking"].recorder.is_failing:
+        fault = "events can't be stored in the database"
+    return {"status": fault or "ok"}, 503 if fault else 200
+
+
+@pages.app_template_global()
+def worker_is_missed() -> bool:
+    return lacks_worker(current_session())
 
 
 @pages.get("/metrics")

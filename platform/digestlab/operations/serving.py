@@ -37,7 +37,9 @@ def serve(app: Flask, bind: str, processes: int, threads: int) -> None:
         "bind": bind,
         "workers": processes,
         "threads": threads,
-        "worker_class": "gthread",
+        "worker_class": "digestlab.operations.threaded_worker.PollingWorker",
+        # A tracked link holds its destination. This is the most that gunicorn allows.
+        "limit_request_line": 8190,
         "keepalive": 5,
         "logger_class": _RedactingLogger,
         "control_socket_disable": True,

@@ -15,7 +15,7 @@ from digestlab.web.access import API_PREFIX, guard_routes
 from digestlab.web.failures import handle_failures
 from digestlab.web.paging import page_url
 from digestlab.web.reference import describe_api
-from digestlab.web.requests import screen_requests
+from digestlab.web.requests import screen_requests, without_client_port
 
 SECURITY_HEADERS = {
     "Content-Security-Policy": (
@@ -58,7 +58,7 @@ def build_web_app(settings: Settings) -> APIFlask:
     for module in load_parts("api"):
         app.register_blueprint(module.api, url_prefix=API_PREFIX)
     if proxies := settings.server.trusted_proxies:
-        app.wsgi_app = ProxyFix(app.wsgi_app, *[proxies] * 5)  # type: ignore[method-assign]
+        app.wsgi_app = ProxyFix(without_client_port(app.wsgi_app), *[proxies] * 5)  # type: ignore[method-assign]
     return app
 
 

@@ -1,6 +1,7 @@
 """Turn a failure into the one JSON error shape, a message above the form, or an error page."""
 
 import logging
+import sqlite3
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,6 +12,7 @@ from sqlalchemy.exc import DataError, OperationalError
 from werkzeug.exceptions import HTTPException
 
 from digestlab.database import close_session
+from digestlab.database.dialects import DISK_FULL, is_disk_full
 from digestlab.errors import InputError
 from digestlab.web.access import is_api_request
 
@@ -35,7 +37,8 @@ def handle_failures(app: APIFlask) -> None:
     app.register_error_handler(InputError, _refused)
     app.register_error_handler(HTTPException, _http_failure)
     app.register_error_handler(HTTPError, _invalid_request)
-    app.register_error_handler(OperationalError, _database_down)
+    for outage in (OperationalError, sqlite3.OperationalError, OSError):
+        app.register_error_handler(outage, _outage)
     for unstorable in (DataError, OverflowError, UnicodeEncodeError):
         app.register_error_handler(unstorable, _unstorable)
 
@@ -59,9 +62,12 @@ def _invalid_request(error: HTTPError) -> Response:
     return _answer(error.status_code, error.message or "Invalid request", error.detail)
 
 
-def _database_down(error: OperationalError) -> Response:
-    logger.error("The database is not available: %s", error.orig)
-    return _answer(503, "The database is not available. Try again in a moment.")
+def _outage(error: Exception) -> Response:
+    if isinstance(error, OSError) and not is_disk_full(error):
+        raise error
+    message = DISK_FULL if is_disk_full(error) else "The database is not available. Try again in a moment."
+    logger.error("%s (%s)", message, getattr(error, "orig", error))
+    return _answer(503, message)
 
 
 def _unstorable(error: Exception) -> Response:

@@ -2,10 +2,10 @@ import time
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from sqlalchemy import text
+from sqlalchemy import event, text
 
 from digestlab.app import create_app
-from digestlab.jobs.running import start_job
+from digestlab.jobs.running import current_queue, start_job
 from digestlab.jobs.tasks import show_life
 from digestlab.sending.tables import DeliveryState
 from digestlab.settings import Settings
@@ -61,3 +61,27 @@ def test_a_missing_worker_shows_in_the_metrics_and_on_a_waiting_job(api, admin, 
 
     assert scrape(api)["worker_heard_timestamp_seconds",] >= started
     assert "No worker" not in admin.get(page).text
+
+
+def test_every_page_says_when_work_waits_and_no_worker_is_heard(admin, session):
+    def warned():
+        return ["No worker has been heard" in admin.get(page).text for page in ("/sends", "/documents")]
+
+    assert warned() == [False, False]
+    start_job(session, "relabel events", "Relabel", send_id=None)
+    assert warned() == [True, True]
+    current_queue().note_worker()
+    assert warned() == [False, False]
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_full_disk_is_named_as_one(app, api, session):
+    engine = app.extensions["database"].engine
+    session.close()
+    event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA max_page_count = 1"))
+    engine.dispose()
+    row = {"document_id": "d", "title": "Long", "url": "https://example.org/", "published_at": "2026-03-01"}
+
+    answer = api.post("/api/v1/documents", json={"rows": [row | {"body": "word " * 200_000}]})
+
+    assert (answer.status_code, answer.json["message"][:17]) == (503, "The disk is full.")

@@ -2,14 +2,17 @@ import os
 import signal
 import subprocess
 import sys
+from socket import create_connection
 
 import pytest
+from flask import request
 from sqlalchemy import text
 
 from digestlab.app import create_app
 from digestlab.jobs.running import start_job
 from digestlab.jobs.tables import JobState
 from digestlab.settings import Settings
+from digestlab.web.access import public
 from tests.support.postgresql import free_port
 from tests.support.processes import CHECKOUT, environment_of, eventually, fetch, running
 
@@ -75,3 +78,36 @@ sys.exit(" ".join({"torch", "transformers"} & set(sys.modules)) or None)
 """
     ended = subprocess.run([sys.executable, "-c", script], env=environment_of(settings), capture_output=True)
     assert ended.returncode == 0, ended.stderr
+
+
+def test_serve_heeds_neither_the_files_around_it_nor_clients_that_linger(settings, session, tmp_path):
+    (tmp_path / "click.py").write_text("raise SystemExit('Not the library')")
+    port = free_port()
+    command = f"digestlab serve --port {port} --processes 1 --threads 1"
+    with running(command, environment_of(settings), tmp_path / "log", cwd=tmp_path) as server:
+        server.says("Booting worker")
+        assert gets_a_job_done(session)
+
+        with create_connection(("127.0.0.1", port)) as slow, create_connection(("127.0.0.1", port)) as silent:
+            slow.sendall(b"GET /healthz HTTP/1.1\r\nHost: example.org\r\nConnection: close\r\n\r\n")
+            assert b"200 OK" in slow.makefile("rb").read()
+            assert fetch(f"http://127.0.0.1:{port}/healthz").status == 200
+            # That was answered while the server still listened to the slow client: a closed one would reset.
+            for _ in range(2):
+                slow.sendall(b"x")
+                fetch(f"http://127.0.0.1:{port}/healthz")
+
+            server.process.terminate()
+            assert (silent.recv(1), server.process.wait()) == (b"", 0)
+
+
+@pytest.mark.parametrize(
+    "forwarded", ["203.0.113.9:51234", "203.0.113.9", "[2001:db8::9]:443", "2001:db8::9"]
+)
+def test_a_forwarded_address_loses_its_port(settings, forwarded):
+    app = create_app(Settings(**settings.model_dump() | {"server": {"trusted_proxies": 1}}))
+    app.get("/caller")(public(lambda: request.remote_addr))
+
+    caller = app.test_client().get("/caller", headers={"X-Forwarded-For": forwarded}).text
+
+    assert caller == ("2001:db8::9" if "db8" in forwarded else "203.0.113.9")

@@ -1,5 +1,6 @@
 """What no browser or well-made client sends gets a refusal, and never a server error."""
 
+import json
 import re
 
 import pytest
@@ -47,3 +48,14 @@ def test_a_body_that_cannot_be_read_is_refused_with_its_cause(api):
 def test_a_call_with_only_optional_fields_needs_no_body(api, filled):
     assert api.post("/api/v1/experiments/draft/start").status_code == 202
     assert api.post("/api/v1/users").json["detail"] == {"json": {"rows": ["Field required"]}}
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    "body",
+    [{f"k{n}": 0 for n in range(1_000_000)}, {"rows": [{str(n): 0 for n in range(2_001)}]}, [[]] * 500_001],
+    ids=["a million keys", "one wide row", "many lists"],
+)
+def test_a_body_of_too_many_values_is_refused_before_it_is_checked(api, body):
+    response = api.post("/api/v1/users", data=json.dumps(body), content_type="application/json")
+    assert (response.status_code, response.json["detail"]) == (413, {})

@@ -14,6 +14,7 @@ setTimeout(async function follow() {
     const response = await fetch(location.href);
     if (!response.ok) return;
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    document.getElementById("worker").replaceChildren(...page.getElementById("worker")?.childNodes ?? []);
     for (const element of live) {
       const fresh = page.getElementById(element.id);
       if (!fresh?.hasAttribute("data-live")) return location.replace(location.pathname + location.search);
