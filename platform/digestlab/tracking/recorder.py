@@ -7,6 +7,7 @@ or silent behind a broken network) they give up in time and write to the spool.
 import logging
 import sqlite3
 import threading
+from enum import Enum, auto
 from queue import Empty, SimpleQueue
 
 from flask import Flask
@@ -22,8 +23,21 @@ IDLE_SECONDS = 1
 
 logger = logging.getLogger(__name__)
 
-# A hit, and a lock that is released once it is safe.
-Waiting = tuple[Hit, threading.Lock]
+
+class Kept(Enum):
+    IN_DATABASE = auto()
+    ON_DISK = auto()
+    NOWHERE = auto()
+
+
+class Waiting:
+    """A hit, and a lock that is released once it is known where the hit is kept."""
+
+    __slots__ = ("done", "hit", "kept")
+
+    def __init__(self, hit: Hit) -> None:
+        self.hit, self.kept, self.done = hit, Kept.NOWHERE, threading.Lock()
+        self.done.acquire()
 
 
 class Recorder:
@@ -34,22 +48,21 @@ class Recorder:
         self._waiting: SimpleQueue[Waiting] = SimpleQueue()
         self._writing = threading.Lock()  # Held for as long as the thread runs.
         self._stalled = False  # A request has given up on the thread, which hasn't moved since.
-        self._failing = False
+        self.is_failing = False
         self._backlog = True  # The spool may hold hits, an earlier run's for a start.
 
-    def record(self, hit: Hit) -> None:
-        """Return once the hit is committed, or on disk."""
+    def record(self, hit: Hit) -> Kept:
+        """Return once the hit is committed, or on disk, or known to be lost."""
         hit = self._gate.admit(hit)
         if not self._stalled:
-            safe = threading.Lock()
-            safe.acquire()
-            self._waiting.put((hit, safe))
+            self._waiting.put(waiting := Waiting(hit))
             self._start()
-            if safe.acquire(timeout=PATIENCE_SECONDS):
-                return
+            if waiting.done.acquire(timeout=PATIENCE_SECONDS):
+                return waiting.kept
             self._stalled = True
-        self._keep([hit])
+        kept = self._keep([hit])
         self._start()
+        return kept
 
     def _start(self) -> None:
         # Started on demand, since threads don't survive gunicorn's fork.
@@ -75,17 +88,16 @@ class Recorder:
                 store = HitStore(session)
                 while batch or self._backlog:
                     if batch:
-                        store.store([hit for hit, _ in batch])
-                    batch = _release(batch)
+                        store.store([waiting.hit for waiting in batch])
+                    batch = _release(batch, Kept.IN_DATABASE)
                     self._land(session)
-                    self._failing = False
+                    self.is_failing = False
                     batch = self._next_batch(0 if self._backlog else IDLE_SECONDS)
         except Exception as error:  # Whatever it is, the hits must be kept and the requests answered.
-            if not self._failing:
+            if not self.is_failing:
                 logger.error("Events will wait on disk: %s", getattr(error, "orig", error))
-            self._failing = True
-            self._keep([hit for hit, _ in batch])
-            _release(batch)
+            self.is_failing = True
+            _release(batch, self._keep([waiting.hit for waiting in batch]))
             return self._next_batch()
         return []
 
@@ -103,16 +115,20 @@ class Recorder:
             return []
         return [first, *(self._waiting.get() for _ in range(self._waiting.qsize()))]
 
-    def _keep(self, hits: list[Hit]) -> None:
+    def _keep(self, hits: list[Hit]) -> Kept:
         try:
             self._spool.keep(hits)
         except (OSError, sqlite3.Error) as error:
             # The user still gets the page they clicked for.
             logger.critical("%d events are lost: the spool can't be written either: %s", len(hits), error)
-        self._backlog = True
+            return Kept.NOWHERE
+        finally:
+            self._backlog = True
+        return Kept.ON_DISK
 
 
-def _release(batch: list[Waiting]) -> list[Waiting]:
-    for _, safe in batch:
-        safe.release()
+def _release(batch: list[Waiting], kept: Kept) -> list[Waiting]:
+    for waiting in batch:
+        waiting.kept = kept
+        waiting.done.release()
     return []

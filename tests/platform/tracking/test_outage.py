@@ -1,3 +1,4 @@
+import errno
 import json
 import time
 from contextlib import contextmanager
@@ -11,9 +12,10 @@ from digestlab.app import create_app
 from digestlab.audience.tables import User
 from digestlab.database import current_database
 from digestlab.database.dialects import is_postgresql, lock
+from digestlab.operations import health
 from digestlab.tracking import recorder
 from digestlab.tracking.hits import Hit, HitStore
-from digestlab.tracking.spool import current_spool
+from digestlab.tracking.spool import Spool, current_spool
 from digestlab.tracking.tables import Event, EventKind
 from tests.support.clients import Client
 
@@ -55,7 +57,7 @@ def test_links_work_with_the_database_down_and_their_events_land_by_themselves(
     with outage():
         assert inbox.open().mimetype == "image/gif"
         assert inbox.click(2).location == "https://example.org/"
-        assert "You are unsubscribed" in visitor.post(inbox.unsubscribe_url).text
+        assert "We have your request" in visitor.post(inbox.unsubscribe_url).text
         assert current_spool().count() == 3
     assert stored_once_landed(session) == 4
     assert inbox.outcome().clicks == 0b10
@@ -102,3 +104,19 @@ def test_the_first_releases_spool_format_is_still_read(inbox, session):
         2**63 - 1,
         2,
     )
+
+
+def test_on_a_full_disk_nobody_is_told_that_they_are_unsubscribed(inbox, visitor, session, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as disk:
+        for owner, name in ((HitStore, "store"), (Spool, "keep"), (health, "TemporaryFile")):
+            disk.setattr(owner, name, full)
+        answer = visitor.post(inbox.unsubscribe_url)
+        assert (answer.status_code, "did not work" in answer.text) == (503, True)
+        assert visitor.get("/healthz").json == {"status": "the disk is full"}
+        assert inbox.click().status_code == 302
+
+    assert "You are unsubscribed" in visitor.post(inbox.unsubscribe_url).text
+    assert session.scalar(select(User.unsubscribed_at))

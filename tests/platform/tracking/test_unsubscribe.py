@@ -48,7 +48,8 @@ def test_a_user_who_refused_tracking_can_unsubscribe_in_french(inbox, visitor, s
     user.tracking_consent, user.language, inbox.delivery.tracked = False, "fr", False
     session.commit()
     page = visitor.get(inbox.unsubscribe_url).text
-    assert ('lang="fr"' in page, "Me désabonner" in page, "u0@" in page) == (True, True, False)
+    assert ('lang="fr"' in page, "Me désabonner" in page, "u0@example.org" in page) == (True, True, True)
+    assert "<dd>Digestlab</dd>" in page
     assert "désabonnement est enregistré" in visitor.post(inbox.unsubscribe_url).text
     assert mailable(session) == []
     assert [(event.kind, event.user_agent) for event in inbox.events()] == [("unsubscribe", None)]
