@@ -64,6 +64,12 @@ def set_password(session: Session, operator: Operator, password: str) -> None:
     session.commit()
 
 
+def end_logins(session: Session, operator: Operator) -> None:
+    """In every browser, since a copy of a cookie can't be told from the original."""
+    operator.login_id = secrets.token_hex(16)
+    session.commit()
+
+
 def set_role(session: Session, operator: Operator, role: Role) -> None:
     if role is not Role.ADMIN:
         _keep_an_admin(session, operator)

@@ -52,6 +52,7 @@ def _create_first_admin(email: str, password: str) -> Operator:
 @pages.post("/logout")
 @any_operator
 def logout() -> ResponseReturnValue:
+    accounts.end_logins(current_session(), current_user.operator)
     logout_user()
     return redirect(url_for(".login"))
 
@@ -109,8 +110,13 @@ def change_password() -> ResponseReturnValue:
 
 @pages.post("/account")
 @any_operator
-def issue_token() -> str:
-    return account(tokens.issue_token(current_session(), current_user.operator, request.form["name"]))
+def issue_token() -> ResponseReturnValue:
+    operator, name = current_user.operator, request.form["name"].strip()
+    # Reloading this answer sends the form again.
+    if any(token.name == name and not token.revoked_at for token in operator.tokens):
+        flash(f"You have a token “{name}” already. Revoke it, or name the new one otherwise.", "error")
+        return account(), 409
+    return account(tokens.issue_token(current_session(), operator, name))
 
 
 @pages.post("/tokens/<int:token_id>/revoke")

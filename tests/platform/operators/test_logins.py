@@ -8,6 +8,7 @@ from digestlab import clock
 from digestlab.operators import logins
 from digestlab.operators.accounts import has_operators
 from digestlab.operators.tables import ApiToken
+from tests.support.factories import make_users
 
 PASSWORD = "a test password"
 
@@ -116,3 +117,27 @@ def test_a_token_is_stored_hashed_and_works_until_it_is_revoked(analyst, admin, 
 
 def test_an_analyst_cannot_revoke_someone_elses_token(api, analyst, session):
     assert analyst.post(f"/tokens/{session.scalar(select(ApiToken.id))}/revoke").status_code == 404
+
+
+def test_a_copied_cookie_ends_with_the_login(app, admin):
+    copy = app.test_client()
+    copy.set_cookie("digestlab", admin.get_cookie("digestlab").value)
+    assert copy.get("/users").status_code == 200
+
+    admin.post("/logout")
+
+    assert copy.get("/users").status_code == 302
+
+
+def test_reloading_a_new_token_makes_no_second_one(admin, session):
+    first, again = (admin.post("/account", data={"name": "reports"}) for _ in range(2))
+
+    assert ("dl_" in first.text, again.status_code, "dl_" in again.text) == (True, 409, False)
+    assert again.text.count("data-confirm") == 1
+
+
+def test_the_audit_log_is_searched_by_a_users_id(admin, cli, session):
+    make_users(session, 2, prefix="reader-")
+    cli("user", "erase", "reader-1", "--yes")
+
+    assert ["erased" in admin.get(f"/audit?q=reader-{n}").text for n in (0, 1)] == [False, True]
