@@ -3,13 +3,15 @@
 import csv
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from enum import StrEnum
 from io import BytesIO, StringIO
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -51,8 +53,13 @@ _MEDIA_TYPES = {
 }
 
 
-def stream_table(file_format: Format, columns: ColumnTypes, rows: Rows) -> Iterator[bytes]:
+def stream_table(
+    file_format: Format, columns: ColumnTypes, rows: Rows, exact: bool = False
+) -> Iterator[bytes]:
+    """`exact` makes a CSV for a program, and not for a spreadsheet. The other formats always are."""
     match file_format:
+        case Format.CSV if exact:
+            return _stream_exact_csv(list(columns), rows)
         case Format.CSV:
             return stream_csv(list(columns), rows)
         case Format.PARQUET:
@@ -61,9 +68,9 @@ def stream_table(file_format: Format, columns: ColumnTypes, rows: Rows) -> Itera
             return _stream_json_lines(list(columns), rows)
 
 
-def save_table(path: Path, columns: ColumnTypes, rows: Rows) -> None:
+def save_table(path: Path, columns: ColumnTypes, rows: Rows, exact: bool = False) -> None:
     """Write the format that the name ends with."""
-    save(path, stream_table(Format.of(path), columns, rows))
+    save(path, stream_table(Format.of(path), columns, rows, exact))
 
 
 def save(path: Path, pieces: Iterable[bytes]) -> None:
@@ -79,35 +86,48 @@ def save(path: Path, pieces: Iterable[bytes]) -> None:
         partial.unlink(missing_ok=True)
 
 
-def download_table(stem: str, file_format: Format, columns: ColumnTypes, rows: Rows) -> Response:
-    return download(stem, file_format, stream_table(file_format, columns, rows))
+def download_table(
+    stem: str, file_format: Format, columns: ColumnTypes, rows: Rows, exact: bool = False
+) -> Response:
+    return download(stem, file_format, stream_table(file_format, columns, rows, exact))
 
 
 def download(stem: str, file_format: Format, pieces: Iterator[bytes]) -> Response:
     response = Response(stream_with_context(pieces), mimetype=_MEDIA_TYPES[file_format])
-    response.headers.set("Content-Disposition", "attachment", filename=f"{stem}.{file_format}")
+    response.headers.set("Content-Disposition", "attachment", **attachment_name(f"{stem}.{file_format}"))
     return response
+
+
+def attachment_name(name: str) -> dict[str, str]:
+    """A header holds only ASCII, so any other name goes beside a plain one, escaped (RFC 6266)."""
+    plain = re.sub(r"[^ -~]", "_", name)
+    return {"filename": plain} | ({} if plain == name else {"filename*": f"UTF-8''{quote(name, '')}"})
 
 
 def stream_csv(header: Sequence[str], rows: Rows, separator: str = ",") -> Iterator[bytes]:
     """CSV that Excel opens with its accents intact, and in which no text runs as a formula."""
-    yield _csv_lines([header], separator).encode("utf-8-sig")
+    yield _csv_lines([header], separator, _spreadsheet_cell).encode("utf-8-sig")
     for piece in _pieces(rows):
-        yield _csv_lines(piece, separator).encode()
+        yield _csv_lines(piece, separator, _spreadsheet_cell).encode()
 
 
-def _csv_lines(rows: Rows, separator: str) -> str:
+def _stream_exact_csv(header: Sequence[str], rows: Rows) -> Iterator[bytes]:
+    return (_csv_lines(piece, ",", _csv_cell).encode() for piece in _pieces(chain([header], rows)))
+
+
+def _csv_lines(rows: Rows, separator: str, spell: Callable[[Any], Any]) -> str:
     buffer = StringIO()
-    csv.writer(buffer, delimiter=separator).writerows(map(_csv_cell, row) for row in rows)
+    csv.writer(buffer, delimiter=separator).writerows(map(spell, row) for row in rows)
     return buffer.getvalue()
 
 
+def _spreadsheet_cell(value: Any) -> Any:
+    is_formula = isinstance(value, str) and value.lstrip().lstrip("'").startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else _csv_cell(value)
+
+
 def _csv_cell(value: Any) -> Any:
-    if isinstance(value, str):
-        return f"'{value}" if value.lstrip().lstrip("'").startswith(("=", "+", "-", "@")) else value
-    if isinstance(value, bool):
-        return str(value).lower()
-    return _plain(value)
+    return str(value).lower() if isinstance(value, bool) else _plain(value)
 
 
 def _plain(value: Any) -> Any:

@@ -3,6 +3,7 @@ from flask.typing import ResponseReturnValue
 from sqlalchemy import or_, select
 
 from digestlab.database import current_session
+from digestlab.database.search import has_text
 from digestlab.errors import InputError
 from digestlab.jobs.running import start_job
 from digestlab.quotations import models, suggesting, tasks, wording
@@ -11,6 +12,7 @@ from digestlab.quotations.scoring import evaluations_of
 from digestlab.quotations.tables import Quotation
 from digestlab.quotations.training import HELD_OUT, require_free_name
 from digestlab.quotations.uploads import keep_upload
+from digestlab.sending.premises import drop_quotation
 from digestlab.settings import current_settings
 from digestlab.web.access import accepts_bytes, any_operator
 from digestlab.web.paging import page_of
@@ -149,11 +151,13 @@ def imported() -> str:
     query = select(Quotation)
     if search := request.args.get("q", "").strip():
         columns = Quotation.text, Quotation.author
-        query = query.where(or_(*(column.icontains(search, autoescape=True) for column in columns)))
+        query = query.where(or_(*(has_text(column, search) for column in columns)))
     return render_template("quotations/imported.html", page=page_of(current_session(), query, Quotation.id))
 
 
 @pages.post("/imported/<int:quotation_id>/remove")
 def remove_imported(quotation_id: int) -> ResponseReturnValue:
-    remove_quotation(current_session(), quotation_id)
+    session = current_session()
+    drop_quotation(session, remove_quotation(session, quotation_id).text)
+    session.commit()
     return redirect(url_for(".imported"), 303)

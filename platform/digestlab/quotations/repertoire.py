@@ -35,11 +35,11 @@ def repertoire(session: Session, model_name: str) -> dict[str, Mailable]:
     return {text: imported[text] for text in rankable}
 
 
-def remove_quotation(session: Session, quotation_id: int) -> None:
-    """Emails already sent keep their copy of it."""
+def remove_quotation(session: Session, quotation_id: int) -> Quotation:
+    """Emails already sent keep their copy of it. The caller commits."""
     quotation = session.get(Quotation, quotation_id)
     if quotation is None:
         raise NotFoundError("There is no such quotation.")
     session.delete(quotation)
     record(session, "removed", "quotation", text=quotation.text)
-    session.commit()
+    return quotation

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from uuid import UUID
 
 from apiflask import APIBlueprint
-from flask import Response
+from flask import Response, url_for
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -78,6 +78,11 @@ class DeliveryPage(BaseModel):
 
 class ExportQuery(BaseModel):
     format: Format = Format.JSONL
+    exact: bool = Field(
+        False,
+        description="A CSV for a provider. Otherwise it is for a spreadsheet, and text that starts like a "
+        "formula gets an apostrophe. The other formats are always exact.",
+    )
 
 
 class DeliveryIn(BulkRow):
@@ -111,7 +116,7 @@ def prepare_send(json_data: SendIn) -> JobOut:
     open_send(session, key, as_of)
     start = {"start_at": clock.now()} if json_data.start else {}
     return describe_job(
-        start_job(session, "prepare send", f"Prepare the send {key}", next_url=None, key=key, **start)
+        start_job(session, "prepare send", f"Prepare the send {key}", next_url=_page(key), key=key, **start)
     )
 
 
@@ -157,7 +162,9 @@ def cancel_send(key: str) -> JobOut:
     """Stop a send for good, at once. The job marks its waiting deliveries as skipped."""
     session = current_session()
     control.cancel(session, get_send(session, key))
-    return describe_job(start_job(session, "clear cancelled send", f"Cancel the send {key}", key=key))
+    return describe_job(
+        start_job(session, "clear cancelled send", f"Cancel the send {key}", next_url=_page(key), key=key)
+    )
 
 
 @api.get("/sends/<key>/deliveries")
@@ -197,7 +204,9 @@ def export_send(key: str) -> JobOut:
     """Hand a send over, to be mailed through another provider."""
     session = current_session()
     send = get_send(session, key)
-    return describe_job(start_job(session, "export send", f"Export the send {send.key}", key=send.key))
+    return describe_job(
+        start_job(session, "export send", f"Export the send {key}", next_url=_page(key), key=send.key)
+    )
 
 
 @api.get("/sends/<key>/export")
@@ -209,7 +218,7 @@ def download_send(key: str, query_data: ExportQuery) -> Response:
     send = get_send(current_session(), key)
     exporting.require_exported(send)
     rows = exporting.export_rows(current_session(), send)
-    return download_table(key, query_data.format, exporting.export_columns(send), rows)
+    return download_table(key, query_data.format, exporting.export_columns(send), rows, query_data.exact)
 
 
 @api.post("/deliveries")
@@ -218,6 +227,10 @@ def download_send(key: str, query_data: ExportQuery) -> Response:
 def report_deliveries(json_data: DeliveriesIn) -> BulkResult:
     """Report what became of an exported send's emails, all or none."""
     return upsert_rows(DELIVERIES, json_data)
+
+
+def _page(key: str) -> str:
+    return url_for("sending.show", key=key)
 
 
 def _after(change: Callable[[Session, Send], object], key: str) -> SendReport:

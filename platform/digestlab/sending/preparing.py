@@ -126,7 +126,7 @@ def _is_preparing(session: Session, send: Send) -> bool:
 
 def _begin(session: Session, send: Send, enrol: Enrol, progress: Progress) -> None:
     _require_material(session, send.as_of)
-    revision, premises = send.revision, current_premises(session)
+    revision, premises = send.revision, current_premises(session, send.as_of)
     enrol(session, progress)
     if _advance(session, send, revision, premises=premises, prepared_through=0):
         session.execute(delete(Delivery).filter_by(send_id=send.id))

@@ -3,16 +3,17 @@
 from datetime import UTC, datetime, time, timedelta
 from zoneinfo import ZoneInfo, available_timezones
 
-from sqlalchemy import delete, update
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
-from digestlab import clock
+from digestlab import clock, formats
 from digestlab.audit.log import record
 from digestlab.errors import InputError
-from digestlab.sending.lookup import weekly_key
-from digestlab.sending.tables import ONLY_ROW, Schedule
+from digestlab.sending.lookup import find_send, weekly_key
+from digestlab.sending.tables import ONLY_ROW, Schedule, Send, SendState
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+TOO_SOON = timedelta(days=3)
 
 
 def current_schedule(session: Session) -> Schedule | None:
@@ -47,6 +48,28 @@ def describe(schedule: Schedule) -> str:
     return f"Every {WEEKDAYS[schedule.weekday]} at {schedule.local_time:%H:%M}, {schedule.time_zone}"
 
 
+def outlook(session: Session, schedule: Schedule) -> str:
+    """The schedule and its next send, with no promise that would not be kept."""
+    moment = formats.moment(schedule.next_at)
+    if obstacle := why_skipped(session, _key(schedule, schedule.next_at), schedule.next_at):
+        return f"{describe(schedule)}. The send of {moment} will be skipped. {obstacle}"
+    return f"{describe(schedule)}. The next send is at {moment}."
+
+
+def why_skipped(session: Session, key: str, due: datetime) -> str | None:
+    """The schedule doesn't mail everyone again after an operator has, or is about to."""
+    recent = (Send.key == key) | (Send.started_at > due - TOO_SOON)
+    gone = select(Send).where(Send.started_at.is_not(None), recent).order_by(Send.started_at.desc())
+    if send := session.scalar(gone.limit(1)):
+        return (
+            f"The send “{send.key}” began at {formats.moment(send.started_at)}, so users have just had one."
+        )
+    send = find_send(session, key)
+    if send and send.state not in (SendState.CANCELLED, SendState.FAILED):
+        return f"An operator made “{key}” and has not started it. Start it, or cancel it."
+    return None
+
+
 def next_occurrence(schedule: Schedule, after: datetime) -> datetime:
     """A time that the clocks skip comes that much later, and one that they repeat comes the first time."""
     zone = ZoneInfo(schedule.time_zone)
@@ -69,4 +92,8 @@ def claim_due(session: Session) -> tuple[str, datetime] | None:
     moved = update(Schedule).filter_by(next_at=due).values(next_at=next_occurrence(schedule, clock.now()))
     if session.scalar(moved.returning(Schedule.id)) is None:
         return None
-    return weekly_key(due.astimezone(ZoneInfo(schedule.time_zone))), due
+    return _key(schedule, due), due
+
+
+def _key(schedule: Schedule, due: datetime) -> str:
+    return weekly_key(due.astimezone(ZoneInfo(schedule.time_zone)))

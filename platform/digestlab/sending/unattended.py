@@ -1,12 +1,15 @@
 """A send that nobody is watching goes out only if nothing looks wrong. Otherwise it waits for an operator."""
 
 from datetime import datetime, timedelta
+from itertools import chain, count
 from statistics import median
+from urllib.parse import urlsplit
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from digestlab import clock, formats
+from digestlab.audit.log import record
 from digestlab.catalog.tables import Read
 from digestlab.errors import InputError
 from digestlab.jobs.running import start_job
@@ -14,11 +17,12 @@ from digestlab.jobs.tables import Job, JobState
 from digestlab.progress import Progress
 from digestlab.recommending.edition import is_candidate
 from digestlab.sending import control
+from digestlab.sending.alerts import alert_admins
 from digestlab.sending.channels import current_channel
 from digestlab.sending.lookup import find_send
 from digestlab.sending.preparing import Enrol, create_send, prepare
 from digestlab.sending.running import prepare_and_start
-from digestlab.sending.schedule import claim_due
+from digestlab.sending.schedule import claim_due, why_skipped
 from digestlab.sending.tables import Send, SendState
 from digestlab.settings import current_settings
 
@@ -27,18 +31,22 @@ SCHEDULED_TASK = "scheduled send"
 
 
 def queue_due_send(session: Session) -> None:
-    """A week whose send an operator has made gets no second one. If theirs never left, the admins hear."""
+    """Queue the send that is due, or tell the admins why there is none."""
     if due := claim_due(session):
         key, due_at = due
-        send = find_send(session, key)
-        if send is None:
+        if obstacle := why_skipped(session, key, due_at):
+            record(session, "skipped", "schedule", due=due_at, reason=obstacle)
+            named = find_send(session, key)
+            fate = "has not gone out" if named and not named.started_at else "is skipped by the schedule"
+            text = f"{obstacle}\n\nThe sends are at {current_settings().base_url}/sends\n"
+            alert_admins(session, f"send {key} skipped", f"The send {key} {fate}", text)
+        else:
+            names = chain([key], (f"{key}-{number}" for number in count(2)))
+            key = next(name for name in names if find_send(session, name) is None)
             create_send(session, key)
-            start_job(session, SCHEDULED_TASK, f"Prepare the scheduled send {key}", key=key, due=due_at)
-        elif send.started_at is None and send.state is not SendState.CANCELLED:
-            reason = (
-                "An operator made this week's send and has not started it, so the schedule left it alone."
-            )
-            control.alert_about(session, key, "has not gone out", reason, "left")
+            page = f"{urlsplit(current_settings().base_url).path}/sends/{key}"
+            title = f"Prepare the scheduled send {key}"
+            start_job(session, SCHEDULED_TASK, title, next_url=page, key=key, due=due_at)
     session.commit()
 
 
@@ -104,7 +112,7 @@ def _few_candidates(session: Session, send: Send) -> str | None:
         for ago in range(USUAL_WEEKS + 1)
     )
     # Weeks with none are from before the team's documents begin.
-    usual = median([count for count in earlier if count] or [0])
+    usual = median([week for week in earlier if week] or [0])
     if now >= usual * current_settings().mail.fewest_candidates:
         return None
     return f"There are far fewer candidates than usual: {now:,}, against {usual:,.0f}."

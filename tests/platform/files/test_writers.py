@@ -7,7 +7,7 @@ import pytest
 
 from digestlab.files.columns import Column
 from digestlab.files.values import TEXT
-from digestlab.files.writers import Format, save_table, stream_table
+from digestlab.files.writers import Format, attachment_name, save_table, stream_table
 from tests.support.files import read, refusal
 
 COLUMNS = {"name": str, "count": int, "share": float, "ok": bool, "at": datetime}
@@ -54,3 +54,12 @@ def test_a_failed_export_spares_the_older_file(tmp_path):
 def test_an_unknown_ending_or_folder_is_refused(tmp_path):
     assert ".csv, .parquet or .jsonl" in refusal(save_table, tmp_path / "table.xls", COLUMNS, [])
     assert "Can't write" in refusal(save_table, tmp_path / "nowhere" / "table.csv", COLUMNS, [])
+
+
+def test_a_csv_for_a_program_holds_the_exact_text():
+    pieces = stream_table(Format.CSV, {"subject": str}, [["-5% off"], ["=é"]], exact=True)
+    assert b"".join(pieces).decode() == "subject\r\n-5% off\r\n=é\r\n"
+
+
+def test_a_download_may_have_any_name():
+    assert attachment_name("cœur.csv") == {"filename": "c_ur.csv", "filename*": "UTF-8''c%C5%93ur.csv"}

@@ -72,12 +72,27 @@ def test_a_scheduled_send_goes_out_once_when_it_is_due(session, smtp, worker_at)
     assert (len(smtp.received), get_send(session, KEY).state) == (30, "finished")
 
 
-def test_a_week_that_was_sent_by_hand_is_not_sent_again(cli, smtp, worker_at):
-    cli("send", KEY)
+@pytest.mark.parametrize("name", [KEY, "by-hand"])
+def test_a_week_that_was_sent_by_hand_is_not_sent_again_and_admins_are_told(
+    cli, smtp, admin, worker_at, name
+):
+    assert "The next send is at 2026-03-02 09:00" in admin.get("/sends").text
+    cli("send", name)
+    assert "will be skipped" in admin.get("/sends").text
 
     worker_at(DUE)
 
-    assert len(smtp.received) == 30
+    assert (len(smtp.received), smtp.recipients[0]) == (31, "admin@example.org")
+    assert f"“{name}” began" in smtp.received[-1].text
+
+
+def test_a_cancelled_send_does_not_use_up_its_week(session, cli, smtp, worker_at):
+    prepare_send(session, KEY)
+    cli("sends", "cancel", KEY)
+
+    worker_at(DUE)
+
+    assert states_of(session, f"{KEY}-2") == {"sent": 30}
 
 
 def test_admins_hear_of_a_week_that_was_prepared_by_hand_and_left(session, smtp, worker_at):

@@ -17,10 +17,10 @@ from digestlab.sending.channels import why_links_are_dead
 from digestlab.sending.lookup import audit_subject, deliveries_of, find_send, get_send, in_state, weekly_key
 from digestlab.sending.pages.blueprint import pages
 from digestlab.sending.pages.forms import as_of_field, finished_job
-from digestlab.sending.premises import why_outdated
+from digestlab.sending.premises import changes_since_prepared, why_outdated
 from digestlab.sending.preparing import create_send, discard_lists
 from digestlab.sending.report import common_errors, outline, report
-from digestlab.sending.schedule import current_schedule, describe
+from digestlab.sending.schedule import current_schedule, outlook
 from digestlab.sending.server import current_server
 from digestlab.sending.summary import Summary
 from digestlab.sending.tables import Channel, Delivery, DeliveryState, Send, SendState
@@ -50,7 +50,7 @@ def index() -> ResponseReturnValue:
         sends=[outline(send) for send in page.items],
         suggested_key="" if find_send(session, key) else key,
         no_candidates=why_no_candidates(session, clock.now()),
-        schedule=schedule and describe(schedule),
+        schedule=schedule and outlook(session, schedule),
     )
     return html, status
 
@@ -89,6 +89,7 @@ def show(key: str) -> str:
             server=current_server(session),
             dead_links=why_links_are_dead(session),
             outdated=why_outdated(session, send),
+            changes=changes_since_prepared(session, send),
             terms=_terms(send),
             **context,
         )
@@ -155,9 +156,8 @@ def export(key: str) -> ResponseReturnValue:
 def download(key: str, suffix: str) -> Response:
     send = get_send(current_session(), key)
     exporting.require_exported(send)
-    return download_table(
-        key, Format(suffix), exporting.export_columns(send), exporting.export_rows(current_session(), send)
-    )
+    rows = exporting.export_rows(current_session(), send)
+    return download_table(key, Format(suffix), exporting.export_columns(send), rows, "exact" in request.args)
 
 
 def _terms(send: Send) -> str:
