@@ -1,7 +1,7 @@
 """What an operator should know about an experiment before trusting it."""
 
 from digestlab.experiments.lineage import family
-from digestlab.experiments.plan import Rate, plan_of
+from digestlab.experiments.plan import Plan, Rate, plan_of
 from digestlab.experiments.tables import Experiment
 
 
@@ -12,6 +12,8 @@ def plan_warnings(experiment: Experiment) -> list[str]:
             "The primary metric is click_to_open_rate. Subjects are made from the recommendations, so the "
             "arms change who opens, and this rate compares different people. click_through_rate is safer."
         )
+    if experiment.is_interleaving and plan_of(experiment).guardrails not in ({}, Plan().guardrails):
+        warnings.append("Its guardrails are not checked: every user gets both arms, so there is no control.")
     if experiment.override:
         warnings.append(
             f"It started although its groups were unlike. The reason given: {experiment.override}"

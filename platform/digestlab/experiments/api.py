@@ -7,7 +7,7 @@ from digestlab.errors import NotFoundError
 from digestlab.experiments import drafts, lifecycle, rollouts, tasks
 from digestlab.experiments.changes import LONGEST_REASON, require_unstarted
 from digestlab.experiments.check import Check, last_check
-from digestlab.experiments.definition import Definition, Name
+from digestlab.experiments.definition import MOST_ARMS, ArmDefinition, Definition, Name
 from digestlab.experiments.description import ExperimentDescription, describe
 from digestlab.experiments.launching import launch
 from digestlab.experiments.lookup import assignments_of, get_experiment
@@ -52,6 +52,12 @@ class OutlookQuery(BaseModel):
 
 class ReplayQuery(BaseModel):
     runs: int = Field(500, ge=1, le=MOST_RUNS)
+
+
+class ArmsIn(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    arms: list[ArmDefinition] = Field(min_length=2, max_length=MOST_ARMS)
 
 
 class StartIn(BaseModel):
@@ -116,7 +122,20 @@ def replace_plan(key: str, json_data: Plan) -> ExperimentDescription:
     Another audience, share, covariate or segment discards the groups.
     """
     session = current_session()
-    drafts.change_plan(session, get_experiment(session, key), json_data)
+    drafts.change_draft(session, get_experiment(session, key), json_data)
+    return describe(session, get_experiment(session, key))
+
+
+@api.put("/experiments/<key>/arms")
+@api.input(ArmsIn)
+@api.output(ExperimentDescription)
+def replace_arms(key: str, json_data: ArmsIn) -> ExperimentDescription:
+    """Replace the arms, up to the start.
+
+    Another split discards the groups.
+    """
+    session = current_session()
+    drafts.change_draft(session, get_experiment(session, key), arms=json_data.arms)
     return describe(session, get_experiment(session, key))
 
 

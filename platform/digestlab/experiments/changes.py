@@ -12,6 +12,10 @@ from digestlab.experiments.tables import Experiment
 LONGEST_REASON = 2000
 
 
+class ReasonNeededError(ConflictError):
+    """The step goes against the evidence, and is taken only with a reason for the record."""
+
+
 @contextmanager
 def exclusive_change(session: Session) -> Iterator[None]:
     """One transaction, in which whatever was loaded before is read afresh. A failure undoes all of it."""

@@ -74,7 +74,7 @@ def define(**values: Any) -> Definition:
 
 def revise_plan(plan: Plan, changes: Mapping[str, Any]) -> Plan:
     try:
-        return Plan.model_validate({**plan.model_dump(), **changes})
+        return Plan.model_validate({**plan.model_dump(exclude_unset=True), **changes})
     except ValidationError as error:
         raise InputError(_explain(error)) from None
 

@@ -8,7 +8,8 @@ from sqlalchemy.orm import Session
 
 from digestlab.experiments.advice import plan_warnings
 from digestlab.experiments.plan import Plan, plan_of
-from digestlab.experiments.routing import rollout_in_force, treatment_of
+from digestlab.experiments.reach import default_reach
+from digestlab.experiments.routing import rolled_out_arm, treatment_of
 from digestlab.experiments.tables import Arm, Experiment, ExperimentKind, ExperimentState
 
 
@@ -41,7 +42,9 @@ class ExperimentDescription(BaseModel):
 
 
 def describe(session: Session, experiment: Experiment) -> ExperimentDescription:
-    rollout = rollout_in_force(session)
+    rolled_out, warnings = rolled_out_arm(session, experiment), plan_warnings(experiment)
+    if rolled_out and not (reach := default_reach(session, experiment)).users:
+        warnings.append(f"“{rolled_out}” is the default. {reach}")
     return ExperimentDescription(
         key=experiment.key,
         kind=experiment.kind,
@@ -52,11 +55,11 @@ def describe(session: Session, experiment: Experiment) -> ExperimentDescription:
         seed=experiment.seed,
         redraws=experiment.redraws,
         override=experiment.override,
-        rolled_out=rollout.arm.name if rollout and rollout.arm in experiment.arms else None,
+        rolled_out=rolled_out,
         created_at=experiment.created_at,
         started_at=experiment.started_at,
         stopped_at=experiment.stopped_at,
-        warnings=plan_warnings(experiment),
+        warnings=warnings,
     )
 
 

@@ -2,6 +2,7 @@
 
 import math
 import secrets
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import exists, select
@@ -11,12 +12,12 @@ from digestlab import clock
 from digestlab.audit.log import record
 from digestlab.errors import ConflictError, InputError
 from digestlab.experiments.changes import exclusive_change, require_no_follow_up, require_unstarted
-from digestlab.experiments.definition import LARGEST_SEED, Definition
-from digestlab.experiments.eligibility import require_attributes
+from digestlab.experiments.definition import LARGEST_SEED, ArmDefinition, Definition, define
+from digestlab.experiments.eligibility import require_attributes, require_audience
 from digestlab.experiments.enrolment import discard_groups
 from digestlab.experiments.lookup import audit_subject, get_experiment
 from digestlab.experiments.plan import Plan, plan_of
-from digestlab.experiments.tables import Arm, Experiment, ExperimentState
+from digestlab.experiments.tables import Arm, Experiment, ExperimentKind, ExperimentState
 from digestlab.quotations.models import require_model
 from digestlab.recommending.recipes import make_recipe
 
@@ -26,33 +27,66 @@ def create_experiment(session: Session, definition: Definition) -> Experiment:
         if session.scalar(select(exists().where(Experiment.key == definition.key))):
             raise ConflictError(f"There is already an experiment “{definition.key}”.")
         source = get_experiment(session, definition.groups_from) if definition.groups_from else None
+        plan = _checked_plan(session, definition.plan, source)
+        if source is None:
+            require_audience(session, plan)
+        if definition.kind is ExperimentKind.INTERLEAVING and plan.guardrails == Plan().guardrails:
+            plan = plan.model_copy(update={"guardrails": {}})  # It has no control to hold them against.
         experiment = Experiment(
             key=definition.key,
             kind=definition.kind,
             seed=secrets.randbelow(LARGEST_SEED) if definition.seed is None else definition.seed,
-            plan=_checked_plan(session, definition.plan, source).model_dump(mode="json"),
+            plan=plan.model_dump(mode="json"),
             groups_from_id=source.id if source else None,
             created_at=clock.now(),
             arms=_arms(session, definition, weights_of(definition, source)),
         )
         session.add(experiment)
-        arms = [f"{arm.name}={arm.recipe['name']}:{arm.weight:g}" for arm in experiment.arms]
-        record(session, "created", audit_subject(experiment), arms=arms, seed=experiment.seed)
+        record(
+            session,
+            "created",
+            audit_subject(experiment),
+            arms=_in_words(experiment.arms),
+            seed=experiment.seed,
+        )
     session.expire_all()  # The source has a follow-up now.
     return experiment
 
 
-def change_plan(session: Session, experiment: Experiment, plan: Plan) -> bool:
-    """Replace the plan, and say whether that cost the groups, as changing what they were drawn on does."""
+def change_draft(
+    session: Session,
+    experiment: Experiment,
+    plan: Plan | None = None,
+    arms: Sequence[ArmDefinition | dict[str, Any]] | None = None,
+) -> bool:
+    """Replace the plan, the arms or both, and say whether that cost the groups.
+
+    It does when what they were drawn on changes: the split, the audience, or the attributes.
+    """
     with exclusive_change(session):
-        require_unstarted(experiment, "its plan is frozen")
-        old, new = plan_of(experiment), _checked_plan(session, plan, experiment.groups_from)
-        regroups = experiment.state is ExperimentState.ALLOCATED and _basis(old) != _basis(new)
+        require_unstarted(experiment, "its plan and its arms are frozen")
+        source, old = experiment.groups_from, plan_of(experiment)
+        new = _checked_plan(session, plan or old, source)
+        if new.audience != old.audience:
+            require_audience(session, new)
+        changed = {name: value for name, value in new if value != getattr(old, name)}
+        revised = experiment.arms
+        if arms is not None:
+            defined = define(key=experiment.key, kind=experiment.kind, arms=arms)
+            revised = _arms(session, defined, weights_of(defined, source))
+        regroups = experiment.state is ExperimentState.ALLOCATED and (
+            _basis(old, experiment.arms) != _basis(new, revised)
+        )
         if regroups:
-            require_no_follow_up(experiment, "its audience, share, covariates and segments can't change")
+            require_no_follow_up(
+                experiment, "its split, audience, share, covariates and segments can't change"
+            )
             discard_groups(session, experiment)
         experiment.plan = new.model_dump(mode="json")
-        if changed := {name: value for name, value in new if value != getattr(old, name)}:
+        if list(map(_fields, revised)) != list(map(_fields, experiment.arms)):
+            changed["arms"] = _in_words(revised)
+            _replace_arms(session, experiment, revised)
+        if changed:
             experiment.last_replay = None
             action = "changed the plan and discarded the groups" if regroups else "changed the plan"
             record(session, action, audit_subject(experiment), **changed)
@@ -68,8 +102,31 @@ def delete_draft(session: Session, experiment: Experiment) -> None:
         session.delete(experiment)
 
 
-def _basis(plan: Plan) -> tuple[Any, ...]:
-    return plan.audience, plan.share, plan.covariates, plan.segments
+def _basis(plan: Plan, arms: Sequence[Arm]) -> tuple[Any, ...]:
+    split = [round(arm.weight / sum(each.weight for each in arms), 9) for arm in arms]
+    return plan.audience, plan.share, plan.covariates, plan.segments, split
+
+
+def _fields(arm: Arm) -> dict[str, Any]:
+    return {name: getattr(arm, name) for name in ("name", "weight", "recipe", "quotation_model")}
+
+
+def _in_words(arms: Sequence[Arm]) -> list[str]:
+    return [f"{arm.name}={arm.recipe['name']}:{arm.weight:g}" for arm in arms]
+
+
+def _replace_arms(session: Session, experiment: Experiment, revised: Sequence[Arm]) -> None:
+    """In place, so that the users of groups that are kept stay where they are."""
+    if [arm.name for arm in revised] != [arm.name for arm in experiment.arms]:
+        experiment.last_check = None  # It speaks of the arms by name.
+    del experiment.arms[len(revised) :]
+    for arm in experiment.arms:
+        arm.name = f"#{arm.position}"  # Names are unique, and two may be swapping theirs.
+    session.flush()
+    for arm, new in zip(experiment.arms, revised, strict=False):
+        for name, value in _fields(new).items():
+            setattr(arm, name, value)
+    experiment.arms.extend(revised[len(experiment.arms) :])
 
 
 def _arms(session: Session, definition: Definition, weights: list[float]) -> list[Arm]:
@@ -90,8 +147,12 @@ def _arms(session: Session, definition: Definition, weights: list[float]) -> lis
 def _checked_plan(session: Session, plan: Plan, source: Experiment | None) -> Plan:
     if source is not None:
         earlier = plan_of(source)
-        if plan.audience not in ({}, earlier.audience) or plan.share not in (1, earlier.share):
-            raise InputError(f"Reused groups keep the audience and the share of “{source.key}”: set neither.")
+        given = plan.model_fields_set & {"audience", "share"}
+        if any(getattr(plan, name) != getattr(earlier, name) for name in given):
+            raise InputError(
+                f"Reused groups keep the audience and the share of “{source.key}”, which are "
+                f"{earlier.users_in_words}. For others, draw new groups."
+            )
         plan = plan.model_copy(update={"audience": earlier.audience, "share": earlier.share})
     require_attributes(session, [*plan.recorded_attributes, *plan.audience])
     return plan

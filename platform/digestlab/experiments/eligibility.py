@@ -40,3 +40,17 @@ def require_attributes(session: Session, names: Iterable[str]) -> None:
                 f"No user has the attribute “{name}”. Attributes are `language` and the extra columns of the "
                 "users file, in lower case with underscores."
             )
+
+
+def require_audience(session: Session, plan: Plan) -> None:
+    """A misspelt value would otherwise show only at the allocation."""
+    if not plan.audience or session.scalar(select(exists().where(is_in_audience(plan)))):
+        return
+    known = []
+    for name in plan.audience:
+        values = select(attribute(name).label("value")).where(attribute(name).is_not(None)).distinct()
+        known.append(f"{name}: {', '.join(session.scalars(values.order_by('value').limit(10)))}")
+    raise InputError(
+        f"The audience is empty: there are no {plan.audience_in_words}. "
+        f"Users' values include {'; '.join(known)}."
+    )

@@ -9,7 +9,12 @@ from digestlab import clock, formats
 from digestlab.audience.tables import User
 from digestlab.audit.log import record
 from digestlab.errors import ConflictError
-from digestlab.experiments.changes import exclusive_change, require_unstarted, stated_reason
+from digestlab.experiments.changes import (
+    ReasonNeededError,
+    exclusive_change,
+    require_unstarted,
+    stated_reason,
+)
 from digestlab.experiments.check import Check, check_and_keep
 from digestlab.experiments.drawing import PAST_COUNTS
 from digestlab.experiments.eligibility import is_assigned_in
@@ -59,10 +64,9 @@ def start(
             return check
     # Raised only now, so that the groups and the check that refused them are there to be looked at.
     advice = "Start it" if experiment.groups_from else "Draw the groups again, or start it"
-    raise ConflictError(
+    raise ReasonNeededError(
         f"The groups of “{experiment.key}” are unlike: they already behaved differently on past sends "
-        f"(p-value {formats.p_value(check.p_value)}). {advice} with an override that gives your reason "
-        "(--override)."
+        f"(p-value {formats.p_value(check.p_value)}). {advice} with a reason for the record."
     )
 
 

@@ -1,7 +1,11 @@
+from collections.abc import Sequence
+
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from digestlab.audience.tables import User
+from digestlab.audit.log import history_of
+from digestlab.audit.tables import AuditEntry
 from digestlab.errors import NotFoundError
 from digestlab.experiments.tables import Arm, Assignment, Experiment
 
@@ -33,3 +37,10 @@ def assignments_of(experiment: Experiment) -> Select[str, str]:
 
 def audit_subject(experiment: Experiment) -> str:
     return f"experiment {experiment.key}"
+
+
+def changes_of(session: Session, experiment: Experiment) -> Sequence[AuditEntry]:
+    """Its own history, without that of a deleted draft that had the same key."""
+    entries = history_of(session, audit_subject(experiment))
+    deleted = max((entry.id for entry in entries if entry.action == "deleted"), default=0)
+    return [entry for entry in entries if entry.id > deleted]

@@ -67,6 +67,15 @@ class Plan(BaseModel):
         """Those whose values are kept on each assignment."""
         return list(dict.fromkeys([*self.covariates, *self.segments]))
 
+    @property
+    def audience_in_words(self) -> str:
+        whose = " and ".join(f"{name} is {' or '.join(values)}" for name, values in self.audience.items())
+        return f"subscribed users whose {whose}" if whose else "all subscribed users"
+
+    @property
+    def users_in_words(self) -> str:
+        return f"{100 * self.share:g}% of " * (self.share < 1) + self.audience_in_words
+
 
 def plan_of(experiment: Experiment) -> Plan:
     return Plan.model_validate(experiment.plan)

@@ -1,11 +1,12 @@
 """Make an arm what everyone gets, and take that back."""
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.audit.log import record
 from digestlab.errors import ConflictError
-from digestlab.experiments.changes import exclusive_change, stated_reason
+from digestlab.experiments.changes import ReasonNeededError, exclusive_change, stated_reason
 from digestlab.experiments.lifecycle import mark_stopped
 from digestlab.experiments.lookup import audit_subject
 from digestlab.experiments.routing import rollout_in_force
@@ -18,14 +19,24 @@ def require_started(experiment: Experiment) -> None:
         raise ConflictError(f"“{experiment.key}” has not started, so it has no arm to roll out.")
 
 
-def roll_out(session: Session, arm: Arm, verdict: Verdict, reason: str | None = None) -> None:
-    """Make a started experiment's arm the default. The experiment stops, or its users would not get it."""
+def required_reason(arm: Arm, verdict: Verdict, reason: str | None) -> str | None:
     reason = stated_reason(reason)
     if reason is None and (verdict.decision, verdict.arm) != (Decision.SHIP, arm.name):
-        raise ConflictError(
-            f"The verdict is not to ship “{arm.name}”, so rolling it out needs a reason for the record "
-            f"(--reason). The verdict is “{verdict.decision}”. {verdict.reason}"
+        raise ReasonNeededError(
+            f"The verdict is not to ship “{arm.name}”, so rolling it out needs a reason for the record. "
+            f"The verdict is “{verdict.decision}”. {verdict.reason}"
         )
+    return reason
+
+
+def earlier_rollout(session: Session) -> Rollout | None:
+    """The one that undoing the rollout in force would bring back."""
+    return session.scalar(select(Rollout).filter_by(undone_at=None).order_by(Rollout.id.desc()).offset(1))
+
+
+def roll_out(session: Session, arm: Arm, verdict: Verdict, reason: str | None = None) -> None:
+    """Make a started experiment's arm the default. The experiment stops, or its users would not get it."""
+    reason = required_reason(arm, verdict, reason)
     with exclusive_change(session):
         current = rollout_in_force(session)
         if current and current.arm_id == arm.id:

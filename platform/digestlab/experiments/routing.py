@@ -42,6 +42,12 @@ def rollout_in_force(session: Session) -> Rollout | None:
     return session.scalar(select(Rollout).filter_by(undone_at=None).order_by(Rollout.id.desc()).limit(1))
 
 
+def rolled_out_arm(session: Session, experiment: Experiment) -> str | None:
+    """The name of the experiment's arm that is the default, if one is."""
+    rollout = rollout_in_force(session)
+    return rollout.arm.name if rollout and rollout.arm.experiment_id == experiment.id else None
+
+
 def default_treatment(session: Session) -> Treatment:
     """What users in no experiment get: the arm that was rolled out, or else the configured recommender."""
     if rollout := rollout_in_force(session):

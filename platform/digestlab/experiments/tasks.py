@@ -18,6 +18,7 @@ from digestlab.experiments.routing import running_experiments
 from digestlab.experiments.tables import Experiment
 from digestlab.jobs.registry import task
 from digestlab.progress import Progress, silent
+from digestlab.results.discounting import discount_cancelled_sends
 from digestlab.results.verdicts import current_verdict
 from digestlab.sending.tables import ExperimentSend
 from digestlab.tracking.history import past_deliveries
@@ -38,6 +39,7 @@ def enrol_late_joiners(session: Session, progress: Progress = silent) -> None:
     """Ready every running experiment for a real send."""
     past = settled_history(session, progress)
     for experiment in running_experiments(session):
+        discount_cancelled_sends(session, experiment)
         enrolment.enrol_for_send(session, experiment, sends_made(session, experiment) + 1, past, progress)
 
 

@@ -13,19 +13,24 @@ RATE_NAMES: dict[str, str] = {
 }
 
 
-def plan_facts(plan: Plan) -> dict[str, str]:
-    audience = " and ".join(f"{name} is {' or '.join(values)}" for name, values in plan.audience.items())
+def plan_facts(plan: Plan, interleaving: bool = False) -> dict[str, str]:
     margins = [f"{harm} +{100 * margin:g}\N{NO-BREAK SPACE}pt" for harm, margin in plan.guardrails.items()]
     return {
-        "Primary metric": RATE_NAMES[plan.metric],
+        "Primary metric": "share of the credited clicks" if interleaving else RATE_NAMES[plan.metric],
         "Sends": str(plan.sends),
         "Alpha": f"{plan.alpha:g}",
-        "Guardrails": ", ".join(margins) or "none",
+        "Guardrails": "none: every user gets both arms" if interleaving else ", ".join(margins) or "none",
         "Covariates": ", ".join(["past engagement", *plan.covariates]),
         "Segments": ", ".join(plan.segments) or "none",
-        "Audience": f"subscribed users whose {audience}" if audience else "all subscribed users",
+        "Audience": plan.audience_in_words,
         "Share of it": f"{100 * plan.share:g}%",
     }
+
+
+def sends_made(made: int, planned: int) -> str:
+    if made > planned:
+        return f"{made} sends made, {made - planned} more than planned"
+    return f"{made} of {planned} planned send{'s' * (planned > 1)} made"
 
 
 def outlook_rows(outlook: Outlook) -> list[tuple[str, str, str]]:

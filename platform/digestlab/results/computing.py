@@ -8,24 +8,28 @@ from sqlalchemy.orm import Session
 from digestlab import clock
 from digestlab.experiments.advice import plan_warnings
 from digestlab.experiments.plan import Plan, plan_of
+from digestlab.experiments.routing import rolled_out_arm
 from digestlab.experiments.tables import Experiment
 from digestlab.results.counting import count, count_credits
 from digestlab.results.describing import funnels, position_effect, segment_effects, send_effect
+from digestlab.results.discounting import discount_cancelled_sends, discounted_sends
 from digestlab.results.figures import Events, LookFigures, Results, TakenLook, Window
 from digestlab.results.health import Health, check_health, padding_warnings
 from digestlab.results.judging import judge
 from digestlab.results.looks import restate, store_looks, stored_looks
-from digestlab.results.measuring import measure_interleaving, measure_rates
+from digestlab.results.measuring import measure_guardrails, measure_interleaving, measure_rates
 from digestlab.results.records import Records
 from digestlab.results.windows import MOST_SENDS, windows_of
 from digestlab.tracking.outcomes import settle
-from digestlab_analysis import RATES, Boundary, Comparison, Effect, SampleRatio, compare_raw
+from digestlab_analysis import RATES, Boundary, Comparison, Effect, Guardrail, SampleRatio, compare_raw
 
 Measure = Callable[[Plan, int, Sequence[Boundary]], list[LookFigures]]
 
 
 def compute_results(session: Session, experiment: Experiment, events: Events = Events.HUMAN) -> Results:
     """Count afresh, and take any look that is due. Counting all events is a what-if, and stores nothing."""
+    discount_cancelled_sends(session, experiment)
+    discounted, rolled_out = discounted_sends(session, experiment), rolled_out_arm(session, experiment)
     # Read before settling, so that a window seen as closed has had all its events labelled.
     by_send, counted_at = windows_of(session, experiment), clock.now()
     settle(session)
@@ -33,22 +37,36 @@ def compute_results(session: Session, experiment: Experiment, events: Events = E
     arms = {arm.id: arm.name for arm in experiment.arms}
     if experiment.is_interleaving:
         arms = {experiment.arms[0].id: " + ".join(arms.values())}
-    counts = count(session, experiment, by_send, events, plan.recorded_attributes)
+    counts = count(
+        session, experiment, by_send, events, plan.recorded_attributes, [send.id for send in discounted]
+    )
     records = Records.of(counts.records, arms)
     by_arm = funnels(records, counts)
 
     measure: Measure = partial(measure_rates, records)
+    guardrails: tuple[Guardrail, ...] = ()
     if experiment.is_interleaving:
         measure = partial(measure_interleaving, count_credits(session, experiment, by_send, events))
         health = Health(SampleRatio(None, ok=True))
     else:
         health = check_health(records, [arm.weight for arm in experiment.arms], windows)
+        if windows or discounted:
+            guardrails = measure_guardrails(records, plan, len(windows))
     taken, open_looks = _looks(session, experiment, events, windows[: plan.sends], measure)
-    judgement = judge(experiment, windows, [look.figures for look in taken], open_looks, health.faults)
+    judgement = judge(
+        experiment,
+        windows,
+        [look.figures for look in taken],
+        open_looks,
+        health.faults,
+        guardrails,
+        rolled_out,
+    )
 
     return Results(
         experiment=experiment.key,
         state=experiment.state,
+        rolled_out=rolled_out,
         verdict=judgement.verdict,
         provisional=not all(window.closed for window in windows),
         events=events,
@@ -69,6 +87,11 @@ def compute_results(session: Session, experiment: Experiment, events: Events = E
             *plan_warnings(experiment),
             *padding_warnings(by_arm),
             *_caveats(plan, events, windows, taken),
+            *(
+                f"The send “{send.key}” was cancelled after {send.emails:,} of this experiment's emails, too "
+                "few or too uneven to compare the arms. It uses up no planned send, and only its harm counts."
+                for send in discounted
+            ),
         ),
     )
 
@@ -109,7 +132,9 @@ def _caveats(plan: Plan, events: Events, windows: Sequence[Window], taken: Seque
             "Events changed after a look was taken. The look stands, with restated figures beside it."
         )
     if len(windows) > plan.sends:
-        caveats.append(f"Sends after the {plan.sends} planned are in the raw figures, and decide nothing.")
+        caveats.append(
+            f"Sends after the {plan.sends} planned are in the raw figures, and can name no winner."
+        )
     if len(windows) == MOST_SENDS:
         caveats.append(f"Sends after the first {MOST_SENDS} are not counted.")
     return caveats

@@ -17,8 +17,10 @@ from sqlalchemy.orm import Session
 
 from digestlab.database.blocks import fetch_arrays
 from digestlab.database.bulk import copy_out
+from digestlab.experiments.plan import Harm
 from digestlab.experiments.tables import Assignment, Experiment
 from digestlab.results.figures import Events, Window
+from digestlab.results.windows import MOST_SENDS
 from digestlab.sending.tables import Delivery, DeliveryState
 from digestlab.tracking.tables import Outcome
 
@@ -56,8 +58,14 @@ def attribute_column(name: str) -> str:
 
 
 def count(
-    session: Session, experiment: Experiment, windows: Windows, events: Events, attributes: Sequence[str]
+    session: Session,
+    experiment: Experiment,
+    windows: Windows,
+    events: Events,
+    attributes: Sequence[str],
+    discounted: Sequence[int] = (),
 ) -> Counts:
+    """Of the `discounted` sends only the harm counts, under one bit that comes after every window's."""
     cohorts, members = _cohorts(session, experiment, attributes)
     users = _joined(members)
     place_of = np.zeros(users.max(initial=0) + 1, np.int64)
@@ -66,6 +74,11 @@ def count(
     for table, facts in ((Delivery, _mailed()), (Outcome, _reacted(events))):
         for name, ids, send_bits in _emails_by_fact(session, table, facts, experiment, windows):
             np.add.at(masks[name], place_of[ids], send_bits)
+    for harm in Harm if discounted else ():
+        harmed = select(Outcome.user_id).where(
+            *_belongs(Outcome, experiment, discounted), _reacted(events)[harm]
+        )
+        masks[harm][place_of[np.fromiter(session.scalars(harmed), np.int64)]] |= 1 << MOST_SENDS
     tallied = {name: np.bitwise_count(masks.pop(name)) for name in TALLIED}
 
     cohort = np.repeat(np.arange(len(members)), [len(ids) for ids in members])

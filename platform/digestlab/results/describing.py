@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from digestlab.experiments.plan import Plan
+from digestlab.experiments.plan import Harm, Plan
 from digestlab.results.counting import Clickers, Counts, attribute_column
 from digestlab.results.figures import Funnel, PositionEffect, SendEffect, Window
 from digestlab.results.records import Records
@@ -29,6 +29,12 @@ def funnels(records: Records, counts: Counts) -> tuple[Funnel, ...]:
     totals["untracked"] = records.emails(records["sent"] & records["untracked"])
     for name in ("delivered", "opened", "clicked", "proxied"):
         totals[name] = records.emails(records[name] & records["delivered"])
+    rates = records.rate_columns()
+    totals |= {
+        name: records.per_arm(rates[name].astype(int))
+        for name in ("observed", "observed_opened", "observed_clicked")
+    }
+    harmed = {harm.value: records.per_arm(records[harm] != 0) for harm in Harm}
     totals |= {name: per_arm(emails) for name, emails in counts.tallies.items()}
     by_position = [per_arm(clicks, rows) for rows, clicks in counts.clickers]
     return tuple(
@@ -36,6 +42,7 @@ def funnels(records: Records, counts: Counts) -> tuple[Funnel, ...]:
             name=arm,
             **{name: total[index] for name, total in totals.items()},
             clicks_by_position=tuple(clicks[index] for clicks in by_position),
+            harmed={harm: users[index] for harm, users in harmed.items()},
         )
         for index, arm in enumerate(records.arms)
     )

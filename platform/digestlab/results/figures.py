@@ -34,7 +34,10 @@ class Window:
 
 @dataclass(frozen=True)
 class Funnel:
-    """An arm's assigned users, and counts of its emails. From `delivered` on, only tracked emails count."""
+    """An arm's assigned users, and counts of its emails. From `delivered` on, only tracked emails count.
+
+    The `observed` emails are those that Apple's proxy didn't fetch. `harmed` counts users, tracked or not.
+    """
 
     name: str
     users: int
@@ -48,6 +51,10 @@ class Funnel:
     machine_opened: int
     machine_clicked: int
     clicks_by_position: tuple[int, ...]
+    observed: int
+    observed_opened: int
+    observed_clicked: int
+    harmed: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -103,6 +110,7 @@ class Results:
 
     experiment: str
     state: ExperimentState
+    rolled_out: str | None
     verdict: Verdict
     provisional: bool
     events: Events

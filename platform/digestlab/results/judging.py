@@ -1,7 +1,7 @@
 """From an experiment's looks to its verdict, and to the adjusted figures that go with it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from digestlab import formats
 from digestlab.experiments.plan import Plan, plan_of
@@ -34,13 +34,19 @@ def judge(
     taken: Sequence[LookFigures],
     open_looks: Sequence[LookFigures],
     faults: Sequence[str],
+    latest_guardrails: Sequence[Guardrail],
+    rolled_out: str | None,
 ) -> Judgement:
-    """Only the looks `taken` decide. Until they do, the latest open one gives provisional figures."""
+    """Only the looks `taken` name a winner, and until they do, the latest open one gives provisional figures.
+
+    Harm waits for no look.
+    """
     if experiment.started_at is None:
         return Judgement(Verdict(Decision.WAIT, "The experiment has not started."), {}, ())
     plan = plan_of(experiment)
     control, *arms = (arm.name for arm in experiment.arms)
     awaited = _awaited(experiment, plan, windows, len(taken))
+    guardrails = _standing_guardrails(taken, latest_guardrails)
     if experiment.is_interleaving:
         preferences = [look.preference for look in taken if look.preference]
         verdict = decide_preference(control, arms[0], preferences, faults=faults, awaited=awaited)
@@ -48,26 +54,38 @@ def judge(
         speaking = {arms[0]: taken[standing.number - 1]} if standing else {}
         crossed = {arms[0]} if standing and standing.direction else set()
     else:
-        looks, guardrails = [look.rates[plan.metric] for look in taken], _standing_guardrails(taken)
+        looks = [look.rates[plan.metric] for look in taken]
         verdict = decide(plan.metric, control, looks, guardrails=guardrails, faults=faults, awaited=awaited)
         numbers = {arm: look.number for arm, look in standing_looks(looks, guardrails).items()}
         speaking = {arm: taken[number - 1] for arm, number in numbers.items()}
         crossed = {effect.arm for look in looks for effect in look.effects if effect.direction}
     if open_looks and verdict.decision in (Decision.WAIT, Decision.INVALID):
         speaking |= {arm: open_looks[-1] for arm in arms if arm not in crossed}
-        return Judgement(verdict, speaking, _standing_guardrails([*taken, open_looks[-1]]))
-    return Judgement(verdict, speaking, _standing_guardrails(taken))
+    elif open_looks:
+        speaking = dict.fromkeys(arms, open_looks[-1]) | speaking
+    return Judgement(_advised(verdict, rolled_out), speaking, guardrails)
 
 
-def _standing_guardrails(looks: Sequence[LookFigures]) -> tuple[Guardrail, ...]:
-    """Each guardrail as it was first breached, or else as last seen."""
-    standing: dict[tuple[str, str], Guardrail] = {}
-    for look in looks:
-        for guardrail in look.guardrails:
-            earlier = standing.get((guardrail.name, guardrail.arm))
-            if earlier is None or earlier.status is not GuardrailStatus.BREACHED:
-                standing[guardrail.name, guardrail.arm] = guardrail
+def _standing_guardrails(taken: Sequence[LookFigures], latest: Sequence[Guardrail]) -> tuple[Guardrail, ...]:
+    """Each guardrail as it stands now, unless that would hide a breach that a look has found."""
+    standing = {(guardrail.name, guardrail.arm): guardrail for guardrail in latest}
+    for guardrail in (guardrail for look in taken for guardrail in look.guardrails):
+        now = standing[guardrail.name, guardrail.arm]
+        if guardrail.status is GuardrailStatus.BREACHED and now.status is not GuardrailStatus.BREACHED:
+            standing[guardrail.name, guardrail.arm] = guardrail
     return tuple(standing.values())
+
+
+def _advised(verdict: Verdict, rolled_out: str | None) -> Verdict:
+    if rolled_out in verdict.breached:
+        advice = f"Undo the rollout: {rolled_out} is now the default, and it does harm."
+    elif verdict.decision is Decision.INVALID:
+        advice = (
+            "More sends won't mend that. Find the cause, then start a new experiment in this one's place."
+        )
+    else:
+        return verdict
+    return replace(verdict, reason=f"{verdict.reason} {advice}")
 
 
 def _awaited(experiment: Experiment, plan: Plan, windows: Sequence[Window], taken: int) -> str | None:

@@ -9,7 +9,7 @@ import numpy as np
 from digestlab.experiments.plan import Plan
 from digestlab.results.counting import attribute_column
 from digestlab.results.figures import LookFigures
-from digestlab.results.records import Columns, Records, sends_up_to
+from digestlab.results.records import EVERY_SEND, Columns, Records, sends_up_to
 from digestlab_analysis import (
     RATES,
     Boundary,
@@ -41,8 +41,13 @@ def measure_rates(records: Records, plan: Plan, sends: int, used: Sequence[Bound
             metrics = [_after(RATES[name], look) for look in range(1, number + 1)]
             rates[name] = take_look(groups, metrics, design, names, boundaries)
             boundaries[number - 1 : number] = [rates[name].boundary]
-        looks.append(LookFigures(rates, _guardrails(entered, plan, design, number)))
+        looks.append(LookFigures(rates, _guardrails(entered, plan, sends_up_to(number))))
     return looks
+
+
+def measure_guardrails(records: Records, plan: Plan, sends: int) -> tuple[Guardrail, ...]:
+    """As they stand now, over every send: those whose window is open, and those past the plan, too."""
+    return _guardrails(records.where(records["first_send"] <= max(sends, 1)), plan, EVERY_SEND)
 
 
 def measure_interleaving(
@@ -79,9 +84,10 @@ def _covariates(everyone: Records, plan: Plan) -> Callable[[Records], Columns]:
     return columns
 
 
-def _guardrails(entered: Records, plan: Plan, design: Design, number: int) -> tuple[Guardrail, ...]:
+def _guardrails(entered: Records, plan: Plan, sends: int) -> tuple[Guardrail, ...]:
+    design = Design(plan.alpha, plan.sends, len(entered.arms))
     guardrails = []
     for name, margin in plan.guardrails.items():
-        harmed = entered.per_arm(entered[name] & sends_up_to(number) != 0)
+        harmed = entered.per_arm(entered[name] & sends != 0)
         guardrails += check_guardrail(name.value, margin, entered.arms, entered.per_arm(), harmed, design)
     return tuple(guardrails)

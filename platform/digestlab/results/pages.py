@@ -4,17 +4,16 @@ from typing import Any
 from flask import Blueprint, current_app, redirect, render_template, request, send_file, url_for
 from flask.typing import ResponseReturnValue
 
-from digestlab.audit.log import history_of
 from digestlab.database import current_session
 from digestlab.errors import InputError
-from digestlab.experiments.description import describe
-from digestlab.experiments.lookup import audit_subject, get_experiment
+from digestlab.experiments.lookup import changes_of, get_experiment
+from digestlab.experiments.plan import plan_of
 from digestlab.experiments.tables import Experiment
 from digestlab.jobs.running import start_job
 from digestlab.results import charts
 from digestlab.results.computing import compute_results
 from digestlab.results.figures import Events, Results
-from digestlab.results.snapshots import is_fresh, is_large, last_snapshot, standing_results
+from digestlab.results.snapshots import is_fresh, is_large, last_snapshot, recent_results
 
 pages = Blueprint("results", __name__, template_folder="templates")
 
@@ -44,7 +43,7 @@ def report(key: str) -> ResponseReturnValue:
     """One file that needs no server: the stylesheet is inside it, and the plots are SVG."""
     session = current_session()
     experiment = get_experiment(session, key)
-    context = _context(experiment, standing_results(session, experiment, _events()))
+    context = _context(experiment, recent_results(session, experiment, _events()))
     with current_app.open_resource("static/digestlab.css", "r", encoding="utf-8") as stylesheet:
         page = render_template("results/report.html", stylesheet=stylesheet.read(), **context)
     return send_file(
@@ -61,12 +60,10 @@ def _events() -> Events:
 
 def _context(experiment: Experiment, results: Results) -> dict[str, Any]:
     session = current_session()
-    described = describe(session, experiment)
     return {
         "experiment": experiment,
-        "plan": described.plan,
-        "rolled_out": described.rolled_out,
+        "plan": plan_of(experiment),
         "results": results,
-        "changes": history_of(session, audit_subject(experiment)),
+        "changes": changes_of(session, experiment),
         "charts": charts,
     }

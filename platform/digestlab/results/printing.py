@@ -19,6 +19,9 @@ def print_results(results: Results) -> None:
     counts = ("users", "delivered", "opened", "clicked", "proxied", "machine_clicked", "padded")
     rows = ([arm.name, *(formats.number(getattr(arm, count)) for count in counts)] for arm in results.arms)
     print_table(["arm", *(count.replace("_", " ") for count in counts)], rows)
+    if any(arm.proxied for arm in results.arms):
+        seen = ", ".join(f"{arm.name} {arm.observed_opened:,} of {arm.observed:,}" for arm in results.arms)
+        click.echo(f"The open rate leaves out the proxied emails: {seen}.")
     if preference := results.preference:
         interval = " to ".join(map(formats.percent, preference.share_ci or ())) or preference.unavailable
         figures = [formats.percent(preference.share), interval, formats.p_value(preference.p_value)]

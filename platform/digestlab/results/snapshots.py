@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.database.dialects import upsert
+from digestlab.experiments.routing import rolled_out_arm
 from digestlab.experiments.tables import Experiment
 from digestlab.results.computing import compute_results
 from digestlab.results.figures import Events, Results
@@ -36,7 +37,7 @@ def take_snapshot(session: Session, experiment: Experiment, events: Events = Eve
 
 
 def last_snapshot(session: Session, experiment: Experiment, events: Events = Events.HUMAN) -> Results | None:
-    """None if there is none, or if a send, a look, the start or the stop has come since it was taken."""
+    """None if there is none, or if a send, a look, the start, the stop or a rollout has come since."""
     stored = session.scalar(
         select(Snapshot.results).filter_by(
             experiment_id=experiment.id, events=events.value, release=version("digestlab")
@@ -46,18 +47,15 @@ def last_snapshot(session: Session, experiment: Experiment, events: Events = Eve
         return None
     results = _RESULTS.validate_python(stored)
     same_sends = [send.window for send in results.sends] == list(windows_of(session, experiment).values())
-    return results if same_sends and results.state is experiment.state else None
+    same_state = (results.state, results.rolled_out) == (
+        experiment.state,
+        rolled_out_arm(session, experiment),
+    )
+    return results if same_sends and same_state else None
 
 
 def is_fresh(results: Results) -> bool:
     return clock.now() - results.counted_at < FRESH_FOR
-
-
-def standing_results(session: Session, experiment: Experiment, events: Events = Events.HUMAN) -> Results:
-    """Results with today's verdict. That changes only with a send or a look, so a snapshot never ages."""
-    if not is_large(session, experiment):
-        return compute_results(session, experiment, events)
-    return last_snapshot(session, experiment, events) or take_snapshot(session, experiment, events)
 
 
 def recent_results(session: Session, experiment: Experiment, events: Events = Events.HUMAN) -> Results:

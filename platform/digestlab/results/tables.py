@@ -29,3 +29,13 @@ class Snapshot(Base):
     # The release that wrote `results`, which is `figures.Results` as JSON. Another release counts afresh.
     release: Mapped[str]
     results: Mapped[dict[str, Any]]
+
+
+class DiscountedSend(Base):
+    """A send that was cancelled too early to count for an experiment, after this many of its `emails`."""
+
+    __tablename__ = "discounted_sends"
+
+    experiment_id: Mapped[int] = mapped_column(ForeignKey("experiments.id"), primary_key=True)
+    send_id: Mapped[int] = mapped_column(ForeignKey("sends.id"), primary_key=True)
+    emails: Mapped[int]

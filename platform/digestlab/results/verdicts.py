@@ -3,15 +3,24 @@
 from sqlalchemy.orm import Session
 
 from digestlab.experiments.tables import Experiment
-from digestlab.results.snapshots import last_snapshot, standing_results
+from digestlab.results.computing import compute_results
+from digestlab.results.snapshots import is_large, last_snapshot, take_snapshot
 from digestlab_analysis import Verdict
 
 
 def current_verdict(session: Session, experiment: Experiment) -> Verdict:
-    return standing_results(session, experiment).verdict
+    """Counted afresh, since a guardrail can be breached at any moment."""
+    return take_snapshot(session, experiment).verdict
 
 
 def known_verdict(session: Session, experiment: Experiment) -> Verdict | None:
     """The current verdict if a worker has counted it already. It costs a page no counting."""
     results = last_snapshot(session, experiment) if experiment.has_started else None
     return results.verdict if results else None
+
+
+def quick_verdict(session: Session, experiment: Experiment) -> Verdict | None:
+    """The current verdict, unless counting it would keep a page waiting: then the known one."""
+    if experiment.has_started and not is_large(session, experiment):
+        return compute_results(session, experiment).verdict
+    return known_verdict(session, experiment)

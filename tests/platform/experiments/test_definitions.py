@@ -143,3 +143,36 @@ def test_a_deleted_draft_frees_its_key_and_stays_in_the_log(session, cli):
     assert cli.json("experiment", "create", "spring", *ARMS)["state"] == "draft"
     actions = [entry.action for entry in history_of(session, "experiment spring")]
     assert actions == ["created", "allocated", "deleted", "created"]
+
+
+def test_an_audience_with_nobody_in_it_is_refused_with_the_values_that_exist(session, cli):
+    make_users(session, 2, attributes={"plan": "pro"})
+    assert "plan: pro" in cli.refused("experiment", "create", "spring", *ARMS, "--audience", "plan=Pro")
+    cli("experiment", "create", "spring", *ARMS)
+    assert "audience is empty" in cli.refused("experiment", "edit", "spring", "--audience", "plan=free")
+
+
+def test_arms_can_change_until_the_start_and_only_another_split_costs_the_groups(session, cli, api):
+    def edit(options):
+        edited = cli.json("experiment", "edit", "spring", *options.split())
+        return [(arm["name"], arm["recommender"], arm["users"]) for arm in edited["arms"]]
+
+    make_users(session, 20)
+    cli("experiment", "create", "spring", *ARMS)
+    cli("experiment", "allocate", "spring")
+
+    assert edit("--arm other=syntactic:9 --arm control=random:1") == [
+        ("other", "syntactic", 18),
+        ("control", "random", 2),
+    ]
+    assert edit("--set other.keywords=7")[0] == ("other", "syntactic", 18)
+    assert cli.json("experiment", "show", "spring")["arms"][0]["settings"]["keywords"] == 7
+    assert edit("--arm a=popular --arm b=random --arm c=random")[::2] == [
+        ("a", "popular", 0),
+        ("c", "random", 0),
+    ]
+    assert "two arms" in cli.refused("experiment", "edit", "spring", "--arm", "a=popular")
+    arms = [{"name": "c", "recommender": "popular"}, {"name": "a", "recommender": "random"}]
+    assert len(api.put("/api/v1/experiments/spring/arms", json={"arms": arms}).json["arms"]) == 2
+    cli("experiment", "start", "spring")
+    assert "frozen" in cli.refused("experiment", "edit", "spring", *ARMS)

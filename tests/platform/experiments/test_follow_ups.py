@@ -133,3 +133,15 @@ def test_reused_groups_must_fit_and_then_hold_their_source_in_place(session, cli
         assert "“b” reuses" in cli.refused("experiment", *step)
     cli("experiment", "delete", "b")
     cli("experiment", "delete", "a")
+
+
+def test_a_share_or_an_audience_that_reused_groups_would_ignore_is_refused(session, cli):
+    make_users(session, 40)
+    start_experiment(session, "a", share=0.5, audience={"language": ["en"]})
+    create = ("experiment", "create", "b", "--arm", "x=popular", "--arm", "y=random", "--groups-from", "a")
+
+    for option in (("--share", 1), ("--share", 0.2), ("--audience", "")):
+        assert "50% of subscribed users whose language is en" in cli.refused(*create, *option)
+    assert cli.json(*create)["plan"]["share"] == 0.5
+    assert "keep the audience" in cli.refused("experiment", "edit", "b", "--share", 1)
+    assert cli.json("experiment", "edit", "b", "--sends", 2)["plan"]["share"] == 0.5

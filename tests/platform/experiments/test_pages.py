@@ -1,6 +1,8 @@
 import re
 from html import unescape
 
+import pytest
+
 from digestlab import formats
 from digestlab.experiments import tasks
 from digestlab.experiments.lookup import get_experiment
@@ -19,7 +21,7 @@ FORM = plan_fields(Plan()) | {
     "name-1": "other",
     "recommender-1": "popular",
     "weight-1": "10",
-    "recommender-2": "syntactic",
+    "recommender-2": "",
 }
 
 
@@ -80,7 +82,8 @@ def test_unlike_groups_ask_for_a_reason(session, admin, run_jobs):
     arms = arms_by_user(session, experiment)
     make_history(session, users, click_rate=[0.4 if arms[user.key] == "other" else 0.1 for user in users])
 
-    assert "are unlike" in press(admin, run_jobs, "/experiments/spring/start")
+    refusal = press(admin, run_jobs, "/experiments/spring/start")
+    assert ("are unlike" in refusal, "--override" in refusal) == (True, False)
     assert 'name="override"' in admin.get("/experiments/spring/groups").text
     assert "The reason given: Known" in press(admin, run_jobs, "/experiments/spring/start", override="Known")
     assert "The reason given: Known" in admin.get("/experiments/spring/results").text
@@ -116,3 +119,57 @@ def test_an_analyst_reads_every_page_and_is_offered_no_change(session, analyst):
     found = analyst.get("/experiments?q=DRA").text
     assert ("/experiments/drawn" in found, "/experiments/mixed" in found) == (True, False)
     assert analyst.get("/new-experiment").status_code == 403
+
+
+@pytest.mark.parametrize(
+    ("field", "value"), [("recommender-3", "random"), ("name-3", "x"), ("weight-3", "5")]
+)
+def test_a_half_filled_arm_is_refused_and_shown(admin, field, value):
+    response = admin.post("/new-experiment", data=FORM | {field: value})
+
+    assert (response.status_code, "Arm 4 has no" in response.text) == (422, True)
+    assert "<details open>" in response.text
+
+
+def test_a_follow_up_shows_the_audience_that_it_inherits(session, admin, run_jobs):
+    make_users(session, 40, language="fr")
+    start_experiment(
+        session, "first", ("a=popular:90", "b=random:10"), audience={"language": ["fr"]}, share=0.5
+    )
+    inherited = "50% of subscribed users whose language is fr, as in “first”"
+
+    assert inherited in admin.get("/new-experiment?groups_from=first").text
+    refused = admin.post("/new-experiment", data=FORM | {"groups_from": "first"})
+    assert (refused.status_code, inherited in refused.text, 'name="share"' in refused.text) == (
+        422,
+        True,
+        False,
+    )
+    form = {name: value for name, value in FORM.items() if name not in ("audience", "share")}
+    assert "language is fr" in press(admin, run_jobs, "/new-experiment", **form, groups_from="first")
+    assert inherited in admin.get("/experiments/spring/plan").text
+
+
+def test_a_drafts_arms_are_edited_on_its_page(session, admin, run_jobs, cli):
+    make_users(session, 10)
+    make_experiment(session)
+    assert 'name="weight-1" type="number" value="50"' in admin.get("/experiments/spring/plan").text
+
+    press(admin, run_jobs, "/experiments/spring/plan", **FORM)
+
+    arms = cli.json("experiment", "show", "spring")["arms"]
+    assert [(arm["recommender"], arm["weight"]) for arm in arms] == [("syntactic", 90), ("popular", 10)]
+
+
+def test_a_key_that_is_used_again_has_only_its_own_history(session, admin, run_jobs):
+    make_users(session, 10)
+    make_experiment(session, arms=("control=popular", "forgotten=random"))
+    tasks.allocate(session, silent, "spring")
+    assert "Delete “spring” and the groups of its 10 users?" in admin.get("/experiments/spring").text
+    press(admin, run_jobs, "/experiments/spring/delete")
+    start_experiment(session)
+
+    page = admin.get("/experiments/spring").text
+
+    assert ("forgotten" in page, "other=random" in page) == (False, True)
+    assert "Its 10 users go back to the default, syntactic" in page

@@ -90,7 +90,8 @@ class Admin:
         self.follow("Overview")
         self.page.locator("[name=arm]").select_option(arm)
         self.fill(reason="A trial of the rollout.")
-        self.press("Roll out")
+        self.press("Roll out…")
+        self.press(f"Roll out “{arm}”")
         self.sees("is now the default")
 
     def links(self):

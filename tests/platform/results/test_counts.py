@@ -44,6 +44,10 @@ def test_each_kind_of_email_counts_where_the_metrics_say(session, experiment, us
     people, everything = (compute_results(session, experiment, events) for events in Events)
 
     assert vars(people.arms[1]) == {
+        "observed": 80,
+        "observed_opened": 40,
+        "observed_clicked": 20,
+        "harmed": {"bounces": 20, "complaints": 0, "unsubscribes": 0},
         "name": "other",
         "users": 200,
         "sent": 160,

@@ -7,6 +7,8 @@ from digestlab import clock
 from digestlab.results import snapshots
 from digestlab.results.verdicts import current_verdict
 from digestlab.results.watching import watch_experiments
+from tests.support.experiments import start_experiment
+from tests.support.factories import make_users
 from tests.support.results import wait
 
 PAGE = "/experiments/spring/results"
@@ -108,3 +110,27 @@ def test_a_snapshot_never_hides_a_look_that_is_due(session, experiment, send):
     wait(2 / 1440)
 
     assert current_verdict(session, experiment).decision == "ship"
+
+
+def test_the_page_has_one_open_rate_and_the_counts_behind_it(analyst, users, send):
+    send(0, 0, proxied=users["nth"] >= 160, opened=users["nth"] < 60)
+
+    page = analyst.get(PAGE).text
+
+    assert "37.50%<small>60 of 160</small>" in page
+    assert "30.0%" not in page
+
+
+def test_sends_past_the_plan_are_called_that(analyst, send):
+    for _ in range(3):
+        send(20, 20)
+
+    for path in (PAGE, "/experiments/spring"):
+        assert "3 sends made, 1 more than planned" in analyst.get(path).text
+
+
+def test_a_report_downloads_under_any_key(session, analyst):
+    make_users(session, 4)
+    start_experiment(session, "cœur")
+
+    assert "c%C5%93ur-report.html" in analyst.get("/experiments/cœur/report").headers["Content-Disposition"]

@@ -65,7 +65,7 @@ def test_every_view_adds_up_to_the_results(session, spring, cli):
     assert list(clicks) == human[1]["clicks_by_position"]
 
 
-def test_an_item_has_its_place_its_picker_and_its_click(session):
+def test_an_interleaved_click_is_its_pickers_and_never_the_first_arms(session):
     users, documents = make_users(session, 1), make_documents(session, ["A", "B", "C", "D"])
     experiment = start_experiment(session, kind="interleaving")
     send = make_send(session, experiments=[experiment])
@@ -81,6 +81,9 @@ def test_an_item_has_its_place_its_picker_and_its_click(session):
         [3, "B", "control", 0, 1],
         [4, "A", "", 1, 0],
     ]
+    for view in ("arm_sends", "users", "deliveries", "items"):
+        clicks = read(session, view).groupby("arm")["clicked"].max()
+        assert clicks.to_dict() == {"control + other": 1}, view
 
 
 def test_a_send_that_never_started_is_in_no_view(session):

@@ -13,9 +13,20 @@ from digestlab.experiments.definition import define, parse_arm, parse_pair
 from digestlab.experiments.lookup import get_experiment
 from digestlab.experiments.plan import Plan, plan_of
 from digestlab.experiments.planner import outlook, outlook_of
-from digestlab.experiments.tables import ExperimentKind
+from digestlab.experiments.routing import treatment_of
+from digestlab.experiments.tables import Arm, ExperimentKind
 from digestlab.experiments.wording import outlook_basis, outlook_rows, replay_summary
 from digestlab.terminal import json_option, print_json, print_table, terminal_progress, warn
+
+ARM_SYNTAX = "NAME=RECOMMENDER[+QUOTATIONS][:WEIGHT]"
+
+set_option = click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="ARM.SETTING=VALUE",
+    help="Change a recommender's setting in one arm.",
+)
 
 
 @click.command()
@@ -25,16 +36,10 @@ from digestlab.terminal import json_option, print_json, print_table, terminal_pr
     "arms",
     multiple=True,
     required=True,
-    metavar="NAME=RECOMMENDER[+QUOTATIONS][:WEIGHT]",
+    metavar=ARM_SYNTAX,
     help="Give two or more. The first is the control.",
 )
-@click.option(
-    "--set",
-    "settings",
-    multiple=True,
-    metavar="ARM.SETTING=VALUE",
-    help="Change a recommender's setting in one arm.",
-)
+@set_option
 @click.option(
     "--kind",
     type=click.Choice([kind.value for kind in ExperimentKind]),
@@ -60,7 +65,7 @@ def create(
     definition = define(
         key=key,
         kind=kind,
-        arms=_arms_with_settings(arms, settings),
+        arms=_with_settings([parse_arm(text) for text in arms], settings),
         plan=with_options(Plan(), options),
         groups_from=groups_from,
         seed=seed,
@@ -68,8 +73,7 @@ def create(
     print_experiment(drafts.create_experiment(current_session(), definition), as_json)
 
 
-def _arms_with_settings(typed_arms: tuple[str, ...], typed_settings: tuple[str, ...]) -> list[dict[str, Any]]:
-    arms: list[dict[str, Any]] = [parse_arm(text) | {"settings": {}} for text in typed_arms]
+def _with_settings(arms: list[dict[str, Any]], typed_settings: tuple[str, ...]) -> list[dict[str, Any]]:
     by_name = {arm["name"]: arm for arm in arms}
     for text in typed_settings:
         path, value = parse_pair(text, "ARM.SETTING=VALUE")
@@ -78,21 +82,38 @@ def _arms_with_settings(typed_arms: tuple[str, ...], typed_settings: tuple[str, 
             raise InputError(
                 f"“{text}” names no arm. Write ARM.SETTING=VALUE, with one of: {', '.join(by_name)}."
             )
-        by_name[name]["settings"][setting] = value
+        by_name[name].setdefault("settings", {})[setting] = value
     return arms
 
 
 @click.command()
 @click.argument("key")
+@click.option("--arm", "arms", multiple=True, metavar=ARM_SYNTAX, help="Replace all the arms with these.")
+@set_option
 @plan_options
 @json_option
-def edit(key: str, as_json: bool, **options: Any) -> None:
-    """Change the plan, up to the start. What isn't named stays as it is."""
+def edit(key: str, arms: tuple[str, ...], settings: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Change the arms or the plan, up to the start. What isn't named stays as it is."""
     session = current_session()
     experiment = get_experiment(session, key)
-    if drafts.change_plan(session, experiment, with_options(plan_of(experiment), options)):
+    revised = [parse_arm(text) for text in arms] or [_as_defined(arm) for arm in experiment.arms]
+    plan = with_options(plan_of(experiment), options)
+    if drafts.change_draft(
+        session, experiment, plan, _with_settings(revised, settings) if arms or settings else None
+    ):
         warn("The groups were drawn for the old plan, so they are discarded. Allocate again.")
     print_experiment(experiment, as_json)
+
+
+def _as_defined(arm: Arm) -> dict[str, Any]:
+    recipe = treatment_of(arm).recipe
+    return {
+        "name": arm.name,
+        "recommender": recipe.name,
+        "weight": arm.weight,
+        "settings": dict(recipe.settings) if recipe.recommender else {},
+        "quotation_model": arm.quotation_model,
+    }
 
 
 @click.command()

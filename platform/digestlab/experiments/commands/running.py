@@ -1,16 +1,29 @@
 """Commands that move an experiment along, from its allocation to its rollout."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
 import click
 
 from digestlab import formats
 from digestlab.database import current_session
+from digestlab.errors import ConflictError
 from digestlab.experiments import lifecycle, rollouts, tasks
+from digestlab.experiments.changes import ReasonNeededError
 from digestlab.experiments.check import Check
 from digestlab.experiments.lookup import get_experiment
+from digestlab.experiments.reach import default_reach
 from digestlab.experiments.routing import default_treatment
 from digestlab.terminal import Moment, json_option, print_json, print_table, terminal_progress, warn
+
+
+@contextmanager
+def _reason_by(flag: str) -> Iterator[None]:
+    try:
+        yield
+    except ReasonNeededError as error:
+        raise ConflictError(f"{error.message} Give your reason with {flag}.") from None
 
 
 @click.command()
@@ -81,7 +94,7 @@ def _print_check(found: Check) -> None:
 def start(key: str, override: str | None, as_of: datetime | None, as_json: bool) -> None:
     """Check the groups, freeze the plan and the arms, and take part in every send from now on."""
     session = current_session()
-    with terminal_progress() as progress:
+    with terminal_progress() as progress, _reason_by("--override"):
         found = tasks.start(session, progress, key, override, as_of)
     if not found.balanced and not get_experiment(session, key).is_interleaving:
         warn(f"Started without groups that are shown to be alike. {found.reason}")
@@ -107,11 +120,14 @@ def stop(key: str) -> None:
 @click.option("--reason", help="Why, for the record. Needed unless the verdict is to ship this arm.")
 def rollout(key: str, arm: str, reason: str | None) -> None:
     """Make an arm the default for users in no experiment. It stops this one."""
-    with terminal_progress() as progress:
-        tasks.roll_out(current_session(), progress, key, arm, reason)
+    session = current_session()
+    with terminal_progress() as progress, _reason_by("--reason"):
+        tasks.roll_out(session, progress, key, arm, reason)
     click.echo(
         f"{arm} is now the default, and {key} is stopped. To go back: digestlab experiment undo-rollout {key}"
     )
+    reach = default_reach(session, get_experiment(session, key))
+    (click.echo if reach.users else warn)(str(reach))
 
 
 @click.command()

@@ -60,7 +60,7 @@ def print_experiment(experiment: Experiment, as_json: bool) -> None:
     )
     facts = {
         "Kind": described.kind,
-        **plan_facts(described.plan),
+        **plan_facts(described.plan, experiment.is_interleaving),
         "Groups from": described.groups_from,
         "Seed": str(described.seed),
         "Rolled out": described.rolled_out,

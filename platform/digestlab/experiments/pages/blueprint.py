@@ -1,8 +1,9 @@
 from flask import Blueprint
 
-from digestlab.experiments.wording import RATE_NAMES
+from digestlab.experiments.wording import RATE_NAMES, sends_made
 
 pages = Blueprint("experiments", "digestlab.experiments", template_folder="templates")
+pages.add_app_template_filter(sends_made)
 
 
 @pages.app_template_filter()

@@ -21,26 +21,39 @@ from digestlab.recommending.recipes import make_recipe, recipe_names
 
 Form = Mapping[str, str]
 
+ARM_FIELDS = ("name", "recommender", "weight", "quotation_model", "settings")
+
 
 def read_definition(form: Form, key: str) -> Definition:
     return define(
         key=key.strip(),
         kind=form.get("kind", "ab"),
-        arms=[_read_arm(form, row) for row in range(MOST_ARMS) if _is_filled(form, row)],
+        arms=read_arms(form),
         plan=read_plan(form),
         groups_from=form.get("groups_from") or None,
     )
 
 
+def read_arms(form: Form) -> list[dict[str, Any]]:
+    """A row with anything in it is an arm, so that none is dropped for being half filled in."""
+    rows = (
+        row for row in range(MOST_ARMS) if any(form.get(f"{name}-{row}", "").strip() for name in ARM_FIELDS)
+    )
+    return [_read_arm(form, row) for row in rows]
+
+
 def read_plan(form: Form) -> Plan:
     margins = {harm: _fraction(form[harm], harm) for harm in Harm if form.get(harm, "").strip()}
-    values = {
+    values: dict[str, Any] = {
         **{name: form[name] for name in ("metric", "sends", "alpha") if name in form},
         **{name: form.get(name, "").replace(",", " ").split() for name in ("covariates", "segments")},
-        "audience": parse_audience(_lines(form.get("audience", ""))),
-        "share": _fraction(form.get("share", "100"), "share"),
         "guardrails": margins,
     }
+    # A follow-up's form has neither of these, and inherits both.
+    if "audience" in form:
+        values["audience"] = parse_audience(_lines(form["audience"]))
+    if "share" in form:
+        values["share"] = _fraction(form["share"], "share")
     return revise_plan(Plan(), values)
 
 
@@ -67,22 +80,19 @@ def arm_fields(session: Session, name: str, weight: float, treatment: Treatment)
     return {
         "name": name,
         "recommender": recipe.name,
-        "weight": f"{weight:g}",
+        "weight": f"{weight:.15g}",
         "quotation_model": treatment.quotation_model or "",
         "settings": "\n".join(own),
     }
 
 
-def _is_filled(form: Form, row: int) -> bool:
-    return any(form.get(f"{field}-{row}", "").strip() for field in ("name", "weight", "settings"))
-
-
 def _read_arm(form: Form, row: int) -> dict[str, Any]:
-    arm = {
-        field: form.get(f"{field}-{row}", "").strip()
-        for field in ("name", "recommender", "weight", "quotation_model")
-    }
-    settings = dict(parse_pair(line, "SETTING=VALUE") for line in _lines(form.get(f"settings-{row}", "")))
+    arm = {field: form.get(f"{field}-{row}", "").strip() for field in ARM_FIELDS}
+    if lacking := [field for field in ("name", "recommender") if not arm[field]]:
+        raise InputError(
+            f"Arm {row + 1} has no {' and no '.join(lacking)}. Fill it in, or empty all its fields."
+        )
+    settings = dict(parse_pair(line, "SETTING=VALUE") for line in _lines(arm["settings"]))
     return {field: value for field, value in arm.items() if value} | {"settings": settings}
 
 

@@ -5,21 +5,24 @@ from flask.typing import ResponseReturnValue
 from sqlalchemy import select
 from sqlalchemy.orm import selectinload
 
-from digestlab.audit.log import history_of
 from digestlab.database import current_session
+from digestlab.errors import InputError
 from digestlab.experiments import drafts, lifecycle, rollouts, tasks
 from digestlab.experiments.changes import require_unstarted
 from digestlab.experiments.check import last_check
 from digestlab.experiments.description import describe
 from digestlab.experiments.launching import launch
-from digestlab.experiments.lookup import audit_subject, get_experiment
+from digestlab.experiments.lookup import changes_of, get_arm, get_experiment
 from digestlab.experiments.pages.blueprint import pages
+from digestlab.experiments.reach import default_reach
 from digestlab.experiments.routing import default_treatment, rollout_in_force
-from digestlab.experiments.tables import Experiment
+from digestlab.experiments.tables import Experiment, Rollout
 from digestlab.experiments.wording import plan_facts
 from digestlab.progress import silent
-from digestlab.results.verdicts import known_verdict
+from digestlab.results.verdicts import current_verdict, known_verdict, quick_verdict
+from digestlab.settings import current_settings
 from digestlab.web.paging import page_of
+from digestlab_analysis import Decision, Verdict
 
 
 @pages.get("/experiments")
@@ -41,17 +44,34 @@ def index() -> str:
 def show(key: str) -> str:
     session = current_session()
     experiment = get_experiment(session, key)
-    described = describe(session, experiment)
+    verdict = quick_verdict(session, experiment)
+    described, earlier = describe(session, experiment), rollouts.earlier_rollout(session)
     return render_template(
         "experiments/show.html",
         experiment=experiment,
         described=described,
-        facts=plan_facts(described.plan),
+        facts=plan_facts(described.plan, experiment.is_interleaving),
         check=last_check(experiment),
-        verdict=known_verdict(session, experiment),
+        verdict=verdict,
+        suggested_arm=_suggested_arm(experiment, verdict),
+        default=_name_of(rollout_in_force(session)),
+        earlier_default=_name_of(earlier),
+        reach=described.rolled_out and default_reach(session, experiment),
         sends_made=tasks.sends_made(session, experiment),
-        changes=history_of(session, audit_subject(experiment)),
+        changes=changes_of(session, experiment),
     )
+
+
+def _suggested_arm(experiment: Experiment, verdict: Verdict | None) -> str:
+    """Only an arm that the verdict speaks for is chosen in advance."""
+    if verdict and verdict.decision is Decision.KEEP_CONTROL:
+        return experiment.arms[0].name
+    return verdict.arm if verdict and verdict.arm and verdict.decision is Decision.SHIP else ""
+
+
+def _name_of(rollout: Rollout | None) -> str:
+    """The recommender that is the default under a rollout, or under none."""
+    return rollout.arm.recipe["name"] if rollout else current_settings().digest.recommender
 
 
 @pages.post("/experiments/<key>/start")
@@ -70,11 +90,50 @@ def stop(key: str) -> ResponseReturnValue:
     return redirect(url_for(".show", key=key))
 
 
+@pages.post("/experiments/<key>/rollout/review")
+def review_rollout(key: str) -> ResponseReturnValue:
+    """Say what rolling the chosen arm out would do, and change nothing."""
+    session = current_session()
+    experiment = get_experiment(session, key)
+    try:
+        rollouts.require_started(experiment)
+        arm, verdict = get_arm(experiment, _chosen_arm()), current_verdict(session, experiment)
+        rollouts.required_reason(arm, verdict, request.form.get("reason"))
+    except InputError as error:
+        return _refused(key, error)
+    return render_template(
+        "experiments/rollout.html",
+        experiment=experiment,
+        arm=arm,
+        verdict=verdict,
+        default=_name_of(rollout_in_force(session)),
+        reach=default_reach(session, experiment),
+    )
+
+
 @pages.post("/experiments/<key>/rollout")
 def roll_out(key: str) -> ResponseReturnValue:
-    tasks.roll_out(current_session(), silent, key, request.form["arm"], request.form.get("reason"))
-    flash(f"“{request.form['arm']}” is now the default.")
+    session = current_session()
+    experiment = get_experiment(session, key)
+    try:
+        tasks.roll_out(session, silent, key, _chosen_arm(), request.form.get("reason"))
+    except InputError as error:
+        return _refused(key, error)
+    if (reach := default_reach(session, experiment)).users:  # Otherwise the overview has a warning.
+        flash(f"“{_chosen_arm()}” is now the default. {reach}")
     return redirect(url_for(".show", key=key))
+
+
+def _chosen_arm() -> str:
+    if not request.form.get("arm"):
+        raise InputError("Choose the arm to roll out.")
+    return request.form["arm"]
+
+
+def _refused(key: str, error: InputError) -> ResponseReturnValue:
+    """The overview again, whose form then shows what was chosen and typed."""
+    flash(error.message, "error")
+    return show(key), error.status
 
 
 @pages.post("/experiments/<key>/undo-rollout")

@@ -1,5 +1,7 @@
 """Setting an experiment up, with what it could detect shown as the form changes."""
 
+from typing import Any
+
 from flask import flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import select
@@ -10,10 +12,11 @@ from digestlab.database import current_session
 from digestlab.errors import InputError
 from digestlab.experiments import drafts
 from digestlab.experiments.changes import require_unstarted
+from digestlab.experiments.definition import MOST_ARMS, define
 from digestlab.experiments.eligibility import usual_attributes
 from digestlab.experiments.lookup import get_experiment
 from digestlab.experiments.pages.blueprint import pages
-from digestlab.experiments.pages.forms import arm_fields, plan_fields, read_definition, read_plan
+from digestlab.experiments.pages.forms import arm_fields, plan_fields, read_arms, read_definition, read_plan
 from digestlab.experiments.plan import Plan, Rate, plan_of
 from digestlab.experiments.planner import Outlook, outlook, outlook_of
 from digestlab.experiments.routing import default_treatment, treatment_of
@@ -24,6 +27,8 @@ from digestlab.recommending.recipes import recipe_names
 from digestlab.tracking.history import past_deliveries
 from digestlab.web.access import admin_only, any_operator
 from digestlab.web.plots import Series, line_plot
+
+SPARE_ARMS = 4
 
 
 @pages.route("/new-experiment", methods=["GET", "POST"])
@@ -37,7 +42,8 @@ def new() -> ResponseReturnValue:
         except InputError as error:
             flash(error.message, "error")
             status = error.status
-    source = get_experiment(session, key) if (key := request.args.get("groups_from")) else None
+    key = request.form.get("groups_from", request.args.get("groups_from"))
+    source = get_experiment(session, key) if key else None
     reusable = select(Experiment.key).where(
         Experiment.kind == ExperimentKind.AB, Experiment.state != ExperimentState.DRAFT
     )
@@ -45,17 +51,31 @@ def new() -> ResponseReturnValue:
         "experiments/new.html",
         source=source,
         reusable=session.scalars(reusable.order_by(Experiment.id.desc())).all(),
-        recommenders=recipe_names(session),
-        arms=_suggested_arms(session, source),
-        quotation_models=model_names(),
-        fields=plan_fields(Plan()),
-        attributes=usual_attributes(session),
+        **_form(session, _arms_of(session, source) if source else _usual_arms(session), Plan(), source),
     ), status
 
 
-def _suggested_arms(session: Session, source: Experiment | None) -> list[dict[str, str]]:
-    if source:
-        return [arm_fields(session, arm.name, arm.weight, treatment_of(arm)) for arm in source.arms]
+def _form(
+    session: Session, arms: list[dict[str, str]], plan: Plan, source: Experiment | None
+) -> dict[str, Any]:
+    """What the forms for a new experiment and for a draft both show."""
+    return {
+        "arms": arms,
+        "spare_rows": range(len(arms), min(len(arms) + SPARE_ARMS, MOST_ARMS)),
+        # An arm keeps a recommender that has since left the settings, rather than turn into another.
+        "recommenders": list(dict.fromkeys([*recipe_names(session), *(arm["recommender"] for arm in arms)])),
+        "quotation_models": model_names(),
+        "fields": plan_fields(plan),
+        "attributes": usual_attributes(session),
+        "inherited": source and f"{plan_of(source).users_in_words}, as in “{source.key}”",
+    }
+
+
+def _arms_of(session: Session, experiment: Experiment) -> list[dict[str, str]]:
+    return [arm_fields(session, arm.name, arm.weight, treatment_of(arm)) for arm in experiment.arms]
+
+
+def _usual_arms(session: Session) -> list[dict[str, str]]:
     challenger = {"name": "challenger", "recommender": "document-semantic", "weight": "50"}
     return [arm_fields(session, "control", 50, default_treatment(session)), challenger]
 
@@ -65,10 +85,11 @@ def _suggested_arms(session: Session, source: Experiment | None) -> list[dict[st
 def edit(key: str) -> ResponseReturnValue:
     session, status = current_session(), 200
     experiment = get_experiment(session, key)
-    require_unstarted(experiment, "its plan is frozen")
+    require_unstarted(experiment, "its plan and its arms are frozen")
+    arms = _arms_of(session, experiment)
     if request.method == "POST":
         try:
-            if drafts.change_plan(session, experiment, read_plan(request.form)):
+            if drafts.change_draft(session, experiment, read_plan(request.form), _changed_arms(arms)):
                 flash(
                     "The groups were drawn for the old plan, so they are discarded. Allocate again.",
                     "warning",
@@ -77,10 +98,15 @@ def edit(key: str) -> ResponseReturnValue:
         except InputError as error:
             flash(error.message, "error")
             status = error.status
-    fields, attributes = plan_fields(plan_of(experiment)), usual_attributes(session)
-    return render_template(
-        "experiments/edit.html", experiment=experiment, fields=fields, attributes=attributes
-    ), status
+    form = _form(session, arms, plan_of(experiment), experiment.groups_from)
+    return render_template("experiments/edit.html", experiment=experiment, **form), status
+
+
+def _changed_arms(shown: list[dict[str, str]]) -> list[dict[str, Any]] | None:
+    """None if the form leaves the arms alone, so that they keep their settings exactly."""
+    untouched = {f"{name}-{row}": value for row, arm in enumerate(shown) for name, value in arm.items()}
+    typed = read_arms(request.form)
+    return typed if "name-0" in request.form and typed != read_arms(untouched) else None
 
 
 @pages.post("/new-experiment/outlook")
@@ -107,7 +133,11 @@ def outlook_of_experiment(key: str) -> str:
     experiment = get_experiment(session, key)
     try:
         plan = read_plan(request.form) if "metric" in request.form else plan_of(experiment)
-        return _shown(outlook_of(session, experiment, plan, past_deliveries))
+        weights = []
+        if "name-0" in request.form:
+            defined = define(key=key, kind=experiment.kind, arms=read_arms(request.form))
+            weights = drafts.weights_of(defined, experiment.groups_from)
+        return _shown(outlook_of(session, experiment, plan, past_deliveries, weights=weights))
     except InputError as error:
         return render_template("experiments/outlook.html", problem=error.message)
 
