@@ -14,6 +14,10 @@ BATCH_ROWS = 20_000
 _BATCH_CHARACTERS = 8_000_000
 
 _TOTAL = re.compile(r"\W*(grand |sub)?(totals?|totaux|sum|somme)( général)?[\W\d]*", re.IGNORECASE)
+# The two guards against spreadsheets: ="007" keeps zeros, and '=1 stops a formula.
+GUARDED = r"""^="([^"]*)"$|^'('*[=+@-])"""
+# An empty cell, and how the dumps of MySQL and PostgreSQL write one.
+_EMPTY = pa.array(["", "\\N"])
 _ODD_SPACE = r"[^\P{Zs} ]"
 _SPACES = " \t\n\r\xa0\u2009\u202f\u3000\u200b\ufeff"
 
@@ -26,16 +30,15 @@ class CellBatch:
     """What is wrong with a row as a whole, by its index in the batch."""
     delimited: bool = False
 
-    def column(self, position: int) -> pa.Array:
+    def column(self, position: int, *, with_nul: bool = False) -> pa.Array:
         """Trimmed, with one spelling for each accent and space, and null for an empty cell."""
         cells = pa.array([row[position] for row in self.rows], pa.string())
-        cells = pc.utf8_trim(pc.replace_substring(cells, "\0", ""), _SPACES)
+        cells = pc.utf8_trim(cells if with_nul else pc.replace_substring(cells, "\0", ""), _SPACES)
         if not pc.all(pc.string_is_ascii(cells)).as_py():
             cells = pc.replace_substring_regex(pc.utf8_normalize(cells, "NFC"), _ODD_SPACE, " ")
         if self.delimited:
-            # Undo the two guards against spreadsheets: ="007" keeps zeros, and '=1 stops a formula.
-            cells = pc.replace_substring_regex(cells, r"""^="([^"]*)"$|^'('*[=+@-])""", r"\1\2")
-        return where(pc.not_equal(cells, ""), cells)
+            cells = pc.replace_substring_regex(cells, GUARDED, r"\1\2")
+        return where(pc.invert(pc.is_in(cells, _EMPTY)), cells)
 
 
 def cell_batches(grid: Grid) -> Iterator[CellBatch]:

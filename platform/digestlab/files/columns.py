@@ -1,5 +1,6 @@
 """The columns that a caller wants, and how they are found among a file's headers."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,10 +10,13 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from digestlab.errors import InputError
-from digestlab.files.options import ReadOptions
+from digestlab.files.options import ReadOptions, UnsettledError
 
 # A file of rejected rows has these two in front, and is meant to be mended and read again.
 REJECTION_HEADERS = ("rejected_line", "rejected_because")
+
+# Enough to tell an address from a header.
+ADDRESS_SHAPE = re.compile(r"(?:[^,;|\t@<]*<)?[^\s,;|@]+@[^\s,;|@]+\.[^\s,;|@]+")
 
 Spelling = TypeVar("Spelling")
 
@@ -21,17 +25,25 @@ Spelling = TypeVar("Spelling")
 class ColumnContext:
     """What a parser may need beyond one batch, since a spelling is settled for the whole column."""
 
-    header: str
+    full_header: str
     options: ReadOptions
     decimal_point_is_usual: bool
     scan: Callable[[], Iterator[tuple[pa.Array, pa.Array]]]
     """Reads the column again from the top, as batches of lines and cells."""
     _settled: dict[object, Any] = field(default_factory=dict)
 
+    @property
+    def header(self) -> str:
+        return shorten(self.full_header)
+
     def settle(self, decide: Callable[["ColumnContext"], Spelling]) -> Spelling:
         if decide not in self._settled:
             self._settled[decide] = decide(self)
         return self._settled[decide]
+
+    def settled(self, decide: Callable[["ColumnContext"], Spelling]) -> Spelling | None:
+        """What `settle` answered, if any cell made it necessary to ask."""
+        return self._settled.get(decide)
 
 
 @dataclass(frozen=True)
@@ -42,6 +54,8 @@ class ValueType:
     """Trimmed text in, typed values out, with null for a cell that is empty or can't be read."""
     blanks: tuple[str, ...] = ("n/a", "na", "#n/a", "nan", "nat", "null", "\\n")
     """What programs write, in lower case, to say that there is no value."""
+    sees_nul: bool = False
+    """NUL is otherwise dropped as padding."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +66,10 @@ class Column:
     """The file must have the column, and every row a value in it, unless `may_be_empty`."""
     aliases: tuple[str, ...] = ()
     may_be_empty: bool = False
+    fallbacks: tuple[str, ...] = ()
+    """Headers that are taken only if the file has none of the aliases."""
+    bare_shape: re.Pattern[str] | None = None
+    """What its values look like, if a file may list them with no header."""
 
 
 @lru_cache(maxsize=4096)
@@ -67,8 +85,8 @@ def candidates(column: Column, header: Sequence[str], chosen: Mapping[str, str])
         return []
     if column.name in chosen and name in header:
         return [position for position, cell in enumerate(header) if cell == name]
-    usual = () if column.name in chosen else column.aliases
-    for spell, names in ((str.casefold, [name]), (fold, [name]), (fold, usual)):
+    usual = [] if column.name in chosen else [(fold, column.aliases), (fold, column.fallbacks)]
+    for spell, names in [(str.casefold, (name,)), (fold, (name,)), *usual]:
         wanted = set(map(spell, names)) - {""}
         if found := [position for position, cell in enumerate(header) if spell(cell) in wanted]:
             return found
@@ -87,16 +105,20 @@ def match_columns(
     for column in columns:
         found = candidates(column, header, chosen)
         if len(found) > 1:
-            raise InputError(_rivals(column, [header[position] for position in found]))
+            raise _rivals(column, [header[position] for position in found])
         if found:
             positions[column.name] = found[0]
         elif column.required or chosen.get(column.name):
             missing.append(column.name)
     if missing:
-        raise InputError(
-            f"No column for {', '.join(chosen.get(name) or name for name in missing)}. "
-            f"The file's headers are: {', '.join(shorten(cell) for cell in header[:40] if cell)}. "
-            f"If one of them holds it, say so with --column {missing[0]}=HEADER."
+        lack = f"No column for {', '.join(chosen.get(name) or name for name in missing)}."
+        if any(ADDRESS_SHAPE.fullmatch(cell) for cell in header):
+            # Taking such a row for the header would lose it.
+            raise InputError(f"{lack} The first row holds data. Add a row of headers above it.")
+        raise UnsettledError(
+            f"{lack} The file's headers are: {', '.join(shorten(cell) for cell in header[:40] if cell)}.",
+            f"If one of them holds it, say so with --column {missing[0]}=HEADER.",
+            "If one of them holds it, choose it under Columns.",
         )
     return positions
 
@@ -107,11 +129,12 @@ def shorten(cell: str) -> str:
     return shown + "…" if len(cell) > 60 else shown
 
 
-def _rivals(column: Column, headers: list[str]) -> str:
+def _rivals(column: Column, headers: list[str]) -> InputError:
     first, second = map(shorten, headers[:2])
     if first == second:
-        return f"Two columns are headed “{first}”. Rename or remove one."
-    return (
-        f"Both “{first}” and “{second}” could be {column.name}. "
-        f"Rename one, or choose with --column {column.name}=HEADER."
+        return InputError(f"Two columns are headed “{first}”. Rename or remove one.")
+    return UnsettledError(
+        f"Both “{first}” and “{second}” could be {column.name}.",
+        f"Rename one, or choose with --column {column.name}=HEADER.",
+        "Choose one under Columns.",
     )

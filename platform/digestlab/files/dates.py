@@ -1,6 +1,7 @@
 """Dates and times in their usual spellings, as instants in UTC."""
 
 import re
+from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
@@ -8,15 +9,17 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from digestlab.errors import InputError
 from digestlab.files.columns import ColumnContext, ValueType, fold, shorten
-from digestlab.files.options import DateOrder
+from digestlab.files.options import DateOrder, UnsettledError
 from digestlab.files.values import map_distinct, where
 
 _INSTANT = pa.timestamp("us", "UTC")
 # Outside these lie slips of the hand, and what programs write for "never".
 _EARLIEST, _LATEST = (pa.scalar(datetime(year, 1, 1, tzinfo=UTC), _INSTANT) for year in (1700, 2200))
 _SPREADSHEET_EPOCH = datetime.fromisoformat("1899-12-30")
+
+# A column's order needs a date that shows it for every so many that read both ways.
+_DOUBTS_PER_PROOF = 20
 
 _MONTH_NAMES = [
     "january janvier jan janv",
@@ -42,8 +45,11 @@ _EITHER_ORDER = rf"(?P<first>\d{{1,2}})[-/.] ?(?P<second>\d{{1,2}})[-/.] ?{_YEAR
 _TIME = (
     r"(?:(?:t|,? | at | à )(?P<hour>\d{1,2})(?:[:h]|(?=\d{4}))(?P<minute>\d\d)"
     r"(?::?(?P<seconds>\d\d)(?:[.,](?P<fraction>\d+))?)? ?(?P<half>[ap]m)?"
-    r" ?(?P<utc>z|utc|gmt)? ?(?:(?P<sign>[+-])(?P<hours>\d\d?)(?::?(?P<minutes>[0-5]\d))?)?)?"
+    r" ?(?P<utc>z|utc|gmt)? ?(?:(?P<sign>[+-])(?P<hours>\d\d?)(?::?(?P<minutes>[0-5]\d))?"
+    # Go writes the zone's name, or the offset again, after the offset.
+    r"(?: (?:[a-z]{3,5}|[+-]\d{2,4}))?)?)?"
 )
+_CLOCK = re.compile(r"\d[:ht]\d| 0000")
 _SPELLINGS = [
     re.compile(_WEEKDAY + day + _TIME)
     for day in (
@@ -56,6 +62,11 @@ _SPELLINGS = [
 ]
 
 
+def is_bare_day(instant: datetime) -> bool:
+    """Whether it looks like a date that came with no time, and so is the same day in every zone."""
+    return instant.astimezone(UTC).time() == time()
+
+
 def _instants(cells: pa.Array, context: ColumnContext) -> pa.Array:
     instants = _all_iso(cells, context)
     if instants is None:
@@ -66,7 +77,7 @@ def _instants(cells: pa.Array, context: ColumnContext) -> pa.Array:
 def _all_iso(cells: pa.Array, context: ColumnContext) -> pa.Array | None:
     """The quick way, for a batch that is ISO 8601 from end to end."""
     # Arrow is slow to fail on a whole batch, so each attempt is made on a few cells first.
-    attempts = [_INSTANT, pa.timestamp("us")] if context.options.timezone == "UTC" else [_INSTANT]
+    attempts = [_INSTANT, pa.timestamp("us")] if context.options.zone == "UTC" else [_INSTANT]
     for kind in attempts:
         with suppress(pa.ArrowInvalid):
             cells[:16].cast(kind)
@@ -80,19 +91,24 @@ def _instant(cell: str, context: ColumnContext) -> datetime | None:
         moment = _from_number(text) or _from_words(text, context)
         if moment is None:
             return None
-        return moment.replace(tzinfo=moment.tzinfo or ZoneInfo(context.options.timezone)).astimezone(UTC)
+        instant = moment.replace(tzinfo=moment.tzinfo or ZoneInfo(context.options.zone)).astimezone(UTC)
+        if moment.tzinfo is None and moment.time() == time() and not _CLOCK.search(text):
+            # A day with no time is that day in UTC too. Midnight in Paris would be the day before.
+            return max(instant, moment.replace(tzinfo=UTC))
+        return instant
     except (ValueError, OverflowError):
         return None
 
 
 def _from_number(text: str) -> datetime | None:
-    """A spreadsheet's count of days, or Unix time in seconds or milliseconds."""
+    """A spreadsheet's count of days, or Unix time in seconds or thousandths of them, down to nanoseconds."""
     if re.fullmatch(r"[1-7]\d{4}([.,]\d+)?", text):
         return _SPREADSHEET_EPOCH + timedelta(seconds=round(float(text.replace(",", ".")) * 86_400))
-    if re.fullmatch(r"1\d{9}(\.\d+)?", text):
+    # BigQuery writes 1.7047944E9. With a plus sign it is a spreadsheet's, which has rounded hours away.
+    if re.fullmatch(r"1\d{9}(\.\d+)?|1\.\d+e9", text):
         return datetime.fromtimestamp(float(text), UTC)
-    if re.fullmatch(r"1\d{12}", text):
-        return datetime.fromtimestamp(int(text) / 1000, UTC)
+    if whole := re.fullmatch(r"(1\d{9})((?:\d{3}){1,3})(?:\.0)?", text):
+        return datetime.fromtimestamp(int(whole[1]), UTC).replace(microsecond=int(whole[2][:6].ljust(6, "0")))
     return None
 
 
@@ -103,7 +119,10 @@ def _from_words(text: str, context: ColumnContext) -> datetime | None:
     parts = match.groupdict("")
     if "first" in parts:
         day, month = int(parts["first"]), int(parts["second"])
-        if day != month and (context.options.date_order or context.settle(_order)) is DateOrder.MONTH_FIRST:
+        if (
+            day != month
+            and (context.options.date_order or context.settle(shown_order)) is DateOrder.MONTH_FIRST
+        ):
             day, month = month, day
     else:
         day = int(parts["day"])
@@ -130,8 +149,9 @@ def _zone(parts: dict[str, str]) -> tzinfo | None:
     return timezone(offset if parts["sign"] == "+" else -offset)
 
 
-def _order(context: ColumnContext) -> DateOrder:
-    """One date past the 12th settles the order of the whole column."""
+def shown_order(context: ColumnContext) -> DateOrder:
+    """The dates past the 12th settle the order of the whole column, unless so few could be slips."""
+    rows: Counter[DateOrder | None] = Counter()
     found: dict[DateOrder | None, str] = {}
     for lines, cells in context.scan():
         parts = pc.extract_regex(cells, rf"^\D*{_EITHER_ORDER}(?:\D|$)")
@@ -140,25 +160,32 @@ def _order(context: ColumnContext) -> DateOrder:
         for order, shown in {
             DateOrder.DAY_FIRST: pc.and_not(could_be_month[1], could_be_month[0]),
             DateOrder.MONTH_FIRST: pc.and_not(*could_be_month),
-            None: pc.not_equal(first, second),
+            None: pc.and_(pc.and_(*could_be_month), pc.not_equal(first, second)),
         }.items():
+            rows[order] += shown.true_count
             if order not in found and (row := pc.index(shown, True).as_py()) >= 0:
                 found[order] = f"“{shorten(cells[row].as_py())}” on line {lines[row]}"
 
-    remedy = "Say which with --date-order day-first or --date-order month-first."
     match [order for order in DateOrder if order in found]:
-        case [order]:
+        case [order] if rows[None] <= (1 if rows[order] == 1 else rows[order] * _DOUBTS_PER_PROOF):
             return order
+        case [order]:
+            doubt = (
+                f"could be day-first or month-first: {rows[None]:,} read both ways, and the "
+                f"{rows[order]:,} that can only be {order} ({found[order]}) could be a slip"
+            )
         case []:
-            raise InputError(
-                f"The dates under “{context.header}” could be day-first or month-first: "
-                f"{found.get(None, 'each')} reads both ways. {remedy}"
-            )
+            doubt = f"could be day-first or month-first: {found.get(None, 'each')} reads both ways"
         case _:
-            raise InputError(
-                f"The dates under “{context.header}” are both day-first ({found[DateOrder.DAY_FIRST]}) "
-                f"and month-first ({found[DateOrder.MONTH_FIRST]}). {remedy}"
+            doubt = (
+                f"are both day-first ({found[DateOrder.DAY_FIRST]}) "
+                f"and month-first ({found[DateOrder.MONTH_FIRST]})"
             )
+    raise UnsettledError(
+        f"The dates under “{context.header}” {doubt}.",
+        "Say which with --date-order day-first or --date-order month-first.",
+        "Choose the date order.",
+    )
 
 
 TIMESTAMP = ValueType("a date such as 2026-01-31 or 2026-01-31T09:30:00Z", _instants)

@@ -3,9 +3,8 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from digestlab.errors import InputError
 from digestlab.files.columns import ColumnContext, ValueType
-from digestlab.files.options import DecimalMark
+from digestlab.files.options import DecimalMark, UnsettledError
 from digestlab.files.values import BOOLEAN, where
 
 
@@ -62,9 +61,11 @@ def _decimal_mark(context: ColumnContext) -> DecimalMark:
             doubt = f"Line {lines[row]}: “{cells[row]}” under “{context.header}”"
     if len(marks) == 1:
         return marks.pop()
-    raise InputError(
+    raise UnsettledError(
         f"{doubt} could have a decimal mark or a mark between thousands, and the column's other values "
-        "don't settle it. Say which with --decimal-mark point or --decimal-mark comma."
+        "don't settle it.",
+        "Say which with --decimal-mark point or --decimal-mark comma.",
+        "Choose the decimal mark.",
     )
 
 

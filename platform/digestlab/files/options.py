@@ -1,7 +1,7 @@
 """What an operator can say about a file when the file itself doesn't settle it."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from io import BytesIO, TextIOWrapper
 from typing import Any
@@ -23,17 +23,35 @@ class DecimalMark(StrEnum):
     COMMA = "comma"
 
 
+class UnsettledError(InputError):
+    """The file leaves something open. A terminal is told the flag that settles it, and a page the field."""
+
+    def __init__(self, doubt: str, by_flag: str, on_page: str) -> None:
+        super().__init__(f"{doubt} {by_flag}")
+        self.doubt, self.on_page = doubt, f"{doubt} {on_page}"
+
+
 class ReadOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     encoding: str | None = None
     date_order: DateOrder | None = None
     decimal_mark: DecimalMark | None = None
-    timezone: str = "UTC"
-    """The zone of the times that name none."""
+    timezone: str | None = None
+    """The zone of the times that name none. Without one they are in UTC."""
     sheet: str | None = None
     columns: dict[str, str] = {}
     """The header that each of these columns has in the file. An empty header leaves the column unread."""
+    values: dict[str, dict[str, bool]] = {}
+    """Under each of these headers, the values that allow mail and those that don't."""
+    unrelated: list[str] = []
+    """Headers that only look as if they were about mail."""
+    afresh: bool = False
+    """Take nothing from how files with this header were read before."""
+
+    @property
+    def zone(self) -> str:
+        return self.timezone or "UTC"
 
     @classmethod
     def parse(cls, **given: Any) -> "ReadOptions":
@@ -54,11 +72,13 @@ class ReadOptions(BaseModel):
 
     @field_validator("timezone")
     @classmethod
-    def _known_zone(cls, name: str) -> str:
-        if name != "UTC" and name not in available_timezones():
+    def _known_zone(cls, name: str | None) -> str | None:
+        if name not in (None, "UTC") and name not in available_timezones():
             raise ValueError(f"“{name}” is not a time zone. Give a name such as Europe/Paris.")
         return name
 
+
+SPELLING_OPTIONS = ("date_order", "decimal_mark", "timezone", "encoding", "sheet")
 
 _FLAGS = [
     click.option(
@@ -84,16 +104,20 @@ _FLAGS = [
 ]
 
 
+def split_pairs(pairs: Sequence[str], flag: str, shape: str) -> list[tuple[str, str]]:
+    if unpaired := [pair for pair in pairs if "=" not in pair]:
+        raise click.BadParameter(f"“{unpaired[0]}” is not {shape}.", param_hint=flag)
+    return [(left, right) for left, _, right in (pair.partition("=") for pair in pairs)]
+
+
 def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
     """Give a Click command the flags above, which it receives together as `options`."""
 
     @functools.wraps(command)
     def collect(**arguments: Any) -> None:
-        given = {name: arguments.pop(name) for name in ReadOptions.model_fields}
-        if unpaired := [pair for pair in given["columns"] if "=" not in pair]:
-            raise click.BadParameter(f"“{unpaired[0]}” is not NAME=HEADER.", param_hint="--column")
-        given["columns"] = dict(pair.split("=", 1) for pair in given["columns"])
-        command(options=ReadOptions.parse(**given), **arguments)
+        given = {name: arguments.pop(name) for name in SPELLING_OPTIONS}
+        columns = dict(split_pairs(arguments.pop("columns"), "--column", "NAME=HEADER"))
+        command(options=ReadOptions.parse(**given, columns=columns), **arguments)
 
     decorated: Callable[..., None] = collect
     for flag in reversed(_FLAGS):

@@ -19,12 +19,13 @@ from digestlab.files.columns import (
     match_columns,
     shorten,
 )
+from digestlab.files.dates import shown_order
 from digestlab.files.formats.delimited import open_delimited
 from digestlab.files.formats.grid import Grid, check_width
 from digestlab.files.formats.parquet import open_parquet
 from digestlab.files.formats.records import open_json_lines
 from digestlab.files.formats.workbook import open_workbook
-from digestlab.files.options import ReadOptions
+from digestlab.files.options import DateOrder, ReadOptions
 from digestlab.files.values import where
 
 if TYPE_CHECKING:
@@ -71,15 +72,24 @@ class TableReader:
             if header and header not in REJECTION_HEADERS and position not in self.positions.values()
         ]
 
+    @cached_property
+    def _contexts(self) -> dict[str, ColumnContext]:
+        return {name: self._context(position) for name, position in self.positions.items()}
+
+    def shown_date_order(self) -> DateOrder | None:
+        """The order that the dates read so far have settled by themselves, if they agree on one."""
+        orders = {context.settled(shown_order) for context in self._contexts.values()} - {None}
+        return orders.pop() if len(orders) == 1 else None
+
     def batches(self, *, with_others: bool = False) -> Iterator[Batch]:
-        contexts = {name: self._context(position) for name, position in self.positions.items()}
+        contexts = self._contexts
         others = self.other_positions if with_others else []
         for batch in cell_batches(self.grid):
             causes = dict(batch.faults)
             values = {}
             for column in self.columns:
                 if column.name in contexts:
-                    cells = batch.column(self.positions[column.name])
+                    cells = batch.column(self.positions[column.name], with_nul=column.type.sees_nul)
                     values[column.name] = _parse(column, cells, contexts[column.name], causes)
                 else:
                     nothing = column.type.parse(pa.nulls(1, pa.string()), self._context(0))
@@ -100,7 +110,7 @@ class TableReader:
     def _context(self, position: int) -> ColumnContext:
         # Spreadsheets that write decimal commas separate values with semicolons or tabs.
         point_is_usual = self.grid.separator in (",", None)
-        header = shorten(self.grid.header[position])
+        header = self.grid.header[position]
         return ColumnContext(header, self.options, point_is_usual, partial(self._scan, position))
 
     def _scan(self, position: int) -> Iterator[tuple[pa.Array, pa.Array]]:
@@ -115,7 +125,7 @@ def open_table(path: Path, columns: Sequence[Column], options: ReadOptions) -> T
         with path.open("rb") as file:
             signature = file.read(4)
     except OSError as error:
-        raise InputError(f"Can't read {path}: {error.strerror}.") from None
+        raise InputError(f"Can't read {path.name}: {error.strerror}.") from None
 
     if signature == b"\xd0\xcf\x11\xe0":
         raise InputError("This is an old .xls workbook, or one with a password. Save it as .xlsx or CSV.")

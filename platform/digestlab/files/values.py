@@ -28,8 +28,8 @@ _LANGUAGE_NAMES = {
 }
 _LANGUAGE_CODES = {name: code for code, names in _LANGUAGE_NAMES.items() for name in names.split()}
 
-# What a spreadsheet leaves of an id: an error, or a long number rounded to 1.23457E+11.
-_SPOILED_ID = r"^(#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)|\d[.,]\d+[eE]\+\d+)$"
+# What a spreadsheet leaves of an id: an error, or a long number rounded to 1.23457E+11 or 1E+11.
+_SPOILED_ID = r"^(#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)|\d([.,]\d+[eE]\+?|[eE]\+)\d+)$"
 _PLAIN_ADDRESS = r"^[a-z0-9_+'-]+(\.[a-z0-9_+'-]+)*@([a-z0-9]+(-[a-z0-9]+)*\.)+[a-z]{2,63}$"
 _HOST = r"([\pL\pN][\pL\pN._-]*|\[[0-9a-fA-F:]*:[0-9a-fA-F:]+\])(:\d{1,5})?"
 _WEB_ADDRESS = rf"^(?i:https?)://{_HOST}([/?#]\PC*)?$"
@@ -56,10 +56,14 @@ def short_text(limit: int) -> ValueType:
     """Text on one line, for a label or a title."""
 
     def parse(cells: pa.Array, _: ColumnContext) -> pa.Array:
-        line = pc.replace_substring_regex(cells, r"[\s\p{Cc}\p{Zl}\p{Zp}]+", " ")
+        line = _on_one_line(cells)
         return where(pc.less_equal(pc.utf8_length(line), limit), line)
 
     return ValueType(f"a text of at most {limit:,} characters", parse, blanks=())
+
+
+def _on_one_line(cells: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(cells, r"[\s\p{Cc}\p{Zl}\p{Zp}]+", " ")
 
 
 def _as_keywords(cells: pa.Array) -> pa.Array:
@@ -88,6 +92,8 @@ def _addresses(cells: pa.Array, _: ColumnContext) -> pa.Array:
 
 
 def parse_address(cell: str) -> str | None:
+    if "\0" in cell:
+        return None
     try:
         address = cell.strip().lower().removeprefix("mailto:")
         return validate_email(address, check_deliverability=False, allow_display_name=True).normalized
@@ -107,6 +113,10 @@ def _languages(cells: pa.Array, _: ColumnContext) -> pa.Array:
 
 
 TEXT = ValueType("text", lambda cells, _: cells, blanks=())
+REMARK = ValueType(
+    "text", lambda cells, _: pc.utf8_slice_codeunits(_on_one_line(cells), 0, 10_000), blanks=()
+)
+"""Text on one line that is cut short rather than refused, since its row matters more than it does."""
 IDENTIFIER = ValueType(
     f"an id (one line of at most {MAX_ID_CHARACTERS} characters, not rounded or lost by a spreadsheet)",
     _identifiers,
@@ -115,6 +125,6 @@ IDENTIFIER = ValueType(
 KEYWORD = ValueType("a text of at most 50 characters", _keywords, blanks=())
 """A word that settings or code compare, so "Article." is `article`."""
 BOOLEAN = ValueType("yes or no", lambda cells, _: _look_up(cells, _TRUTH))
-EMAIL = ValueType("an email address", _addresses)
+EMAIL = ValueType("an email address", _addresses, sees_nul=True)
 URL = ValueType("an http or https address of at most 2,000 characters", _web_addresses)
 LANGUAGE = ValueType("a language code such as en or fr", _languages)

@@ -8,11 +8,22 @@ from tests.support.files import read_column, refusal
 READINGS = {
     "yes or no": (BOOLEAN, {"Oui": True, "NON": False, "1.0": True, "FAUX": False, "": None, "maybe": "bad"}),
     "occurred": (OCCURRED, {"yes": True, "3": True, "0": False, "-1": "bad"}),
-    "id": (IDENTIFIER, {"007": "007", "NA": "NA", "1e5": "1e5", "a\nb": "bad", "x" * 201: "bad"}),
+    "id": (
+        IDENTIFIER,
+        {
+            "007": "007",
+            "NA": "NA",
+            "1e5": "1e5",
+            "1E+11": "bad",
+            "1.0E11": "bad",
+            "a\nb": "bad",
+            "x" * 201: "bad",
+        },
+    ),
     "language": (LANGUAGE, {"FR": "fr", "en_GB": "en", "Français": "fr", "fra": "fr", "Klingon": "bad"}),
     "choice": (choice("read", "pleaded"), {"Pleaded": "pleaded", "liked": "bad"}),
     "keyword": (KEYWORD, {"Article.": "article", "ａｒｔｉｃｌｅ": "article"}),
-    "line": (short_text(5), {"a\xa0b": "a b", "a\r\n b": "a b", "abcdef": "bad"}),
+    "line": (short_text(5), {"\\N": None, "a\xa0b": "a b", "a\r\n b": "a b", "abcdef": "bad"}),
     "email": (
         EMAIL,
         {
@@ -22,6 +33,7 @@ READINGS = {
             "zoe@xn--bcher-kva.example.org": "zoe@bücher.example.org",
             "a@example.org\nBcc: b@example.org": "bad",
             "a@example.org, b@example.org": "bad",
+            "an\0n@example.org": "bad",
             "a..b@example.org": "bad",
             "a@example": "bad",
         },

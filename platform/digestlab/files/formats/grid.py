@@ -9,6 +9,8 @@ from digestlab.files.columns import Column, candidates
 
 MAX_COLUMNS = 1_000
 HEADER_SEARCH_ROWS = 50
+# Real tables pack to a tenth or a thirtieth. Far beyond that lies one thing repeated, to fill the memory.
+_MAX_PACKING = 150
 
 Row = tuple[int, Sequence[str]]
 
@@ -23,6 +25,8 @@ class Grid:
     separator: str | None = None
     progress: Callable[[int], float | None] = lambda line: None
     """The share of the file that was read by the time this line came out."""
+    encoding: str | None = None
+    is_workbook: bool = False
 
 
 @dataclass(frozen=True, order=True)
@@ -37,7 +41,10 @@ class HeaderRank:
 def find_header(
     rows: Sequence[Row], columns: Sequence[Column], chosen: Mapping[str, str]
 ) -> tuple[HeaderRank, Row] | None:
-    """The first row that names most of the columns, which passes over titles and notes above the table."""
+    """The first row that names most of the columns, which passes over titles and notes above the table.
+
+    A bare list is given a header, on line 0.
+    """
     filled = [(line, [cell.strip() for cell in cells[: MAX_COLUMNS + 1]]) for line, cells in rows]
     filled = [(line, cells) for line, cells in filled if any(cells)]
     ranked = []
@@ -46,7 +53,22 @@ def find_header(
         width = sum(map(bool, cells)) if len(cells) == len(below) else 0
         rank = HeaderRank(sum(column.required for column in named), len(named), width)
         ranked.append((rank, (line, without_trailing_blanks(cells))))
-    return max(ranked, key=lambda entry: entry[0], default=None)
+    best = max(ranked, key=lambda entry: entry[0], default=None)
+    if best and not best[0].required_named and (header := _bare_header(filled[0][1], columns)):
+        return HeaderRank(1, 0, len(header)), (0, header)
+    return best
+
+
+def _bare_header(first: Sequence[str], columns: Sequence[Column]) -> list[str] | None:
+    for column in columns:
+        fits = [bool(column.bare_shape and column.bare_shape.fullmatch(cell)) for cell in first]
+        if sum(fits) == 1:
+            return [column.name if fit else f"column {n}" for n, fit in enumerate(fits, start=1)]
+    return None
+
+
+def header_place(line: int, unit: str) -> str:
+    return f"header on {unit} {line}" if line else "no header"
 
 
 def without_trailing_blanks(cells: Sequence[str]) -> Sequence[str]:
@@ -59,3 +81,11 @@ def without_trailing_blanks(cells: Sequence[str]) -> Sequence[str]:
 def check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise InputError(f"The table has more than {MAX_COLUMNS:,} columns.")
+
+
+def check_packing(unpacked: int, packed: int, *, harmless: int = 20_000_000) -> None:
+    if unpacked > max(harmless, packed * _MAX_PACKING):
+        raise InputError(
+            f"The file unpacks to more than {_MAX_PACKING} times its size, which no ordinary table does. "
+            "Remove its empty rows and columns, or save it as plain CSV."
+        )

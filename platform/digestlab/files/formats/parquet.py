@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from digestlab.errors import InputError
-from digestlab.files.formats.grid import Grid, Row
+from digestlab.files.formats.grid import Grid, Row, check_packing
 from digestlab.files.formats.records import json_as_text
 
 
@@ -18,9 +18,14 @@ def open_parquet(path: Path) -> Grid:
         # pandas saves an unnamed index under this name; a blank header is passed over.
         header = ["" if name.startswith("__index_level_") else name for name in file.schema_arrow.names]
         length = file.metadata.num_rows
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        unpacked = sum(group.total_byte_size for group in groups)
+        check_packing(max(unpacked, length * len(header)), path.stat().st_size)
+        texts = [field.name for field in file.schema_arrow if field.type in (pa.string(), pa.large_string())]
 
     def rows() -> Iterator[Row]:
-        with _parquet(path) as file:
+        # As dictionaries, a long text that every row repeats is held once.
+        with _parquet(path, read_dictionary=texts) as file:
             line = 1
             for batch in file.iter_batches(batch_size=2_000):
                 yield from enumerate(zip(*map(_as_text, batch.columns), strict=True), start=line)
@@ -30,15 +35,19 @@ def open_parquet(path: Path) -> Grid:
 
 
 @contextmanager
-def _parquet(path: Path) -> Iterator[pq.ParquetFile]:
+def _parquet(path: Path, read_dictionary: list[str] | None = None) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(path) as file:
+        with pq.ParquetFile(path, read_dictionary=read_dictionary) as file:
             yield file
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"The Parquet file is damaged or cut short: {error}") from None
 
 
 def _as_text(column: pa.Array) -> list[str]:
+    if pa.types.is_dictionary(column.type):
+        used = column.indices.drop_null().unique()
+        texts = dict(zip(used.to_pylist(), _as_text(column.dictionary.take(used)), strict=True))
+        return [texts.get(index, "") for index in column.indices.to_pylist()]
     if pa.types.is_nested(column.type):
         return [json_as_text(value) for value in column.to_pylist()]
     if pa.types.is_floating(column.type):

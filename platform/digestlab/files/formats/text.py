@@ -11,6 +11,8 @@ from typing import IO, cast
 import chardet
 
 from digestlab.errors import InputError
+from digestlab.files.formats.grid import check_packing
+from digestlab.files.options import UnsettledError
 
 MAX_LINE_CHARACTERS = 10_000_000
 
@@ -38,8 +40,9 @@ class TextFile:
             while line:
                 if len(line) >= MAX_LINE_CHARACTERS - 1:
                     raise InputError(f"Line {number} is longer than {MAX_LINE_CHARACTERS:,} characters.")
-                if number % 1024 == 0:
+                if number % 1024 == 0 or len(line) > 10_000:
                     self._share_read = raw.tell() / size
+                    check_packing(content.tell(), raw.tell())
                 yield line
                 number, line = number + 1, text.readline(MAX_LINE_CHARACTERS)
 
@@ -55,7 +58,8 @@ class TextFile:
             except (EOFError, gzip.BadGzipFile, zlib.error) as error:
                 raise InputError(f"The gzip file is damaged or cut short: {error}.") from None
             except UnicodeError:
-                raise InputError(
-                    f"The file is not {self.encoding} text throughout. "
-                    "Name its encoding, as in --encoding windows-1252."
+                raise UnsettledError(
+                    f"The file is not {self.encoding} text throughout.",
+                    "Name its encoding, as in --encoding windows-1252.",
+                    "Name its encoding, such as windows-1252.",
                 ) from None

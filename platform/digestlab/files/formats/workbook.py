@@ -12,11 +12,21 @@ from typing import Any
 
 from digestlab.errors import InputError
 from digestlab.files.columns import Column
-from digestlab.files.formats.grid import HEADER_SEARCH_ROWS, Grid, Row, find_header
-from digestlab.files.options import ReadOptions
+from digestlab.files.formats.grid import (
+    HEADER_SEARCH_ROWS,
+    MAX_COLUMNS,
+    Grid,
+    Row,
+    check_packing,
+    find_header,
+    header_place,
+)
+from digestlab.files.options import ReadOptions, UnsettledError
 
-# A workbook's distinct texts are held in memory, so its size has a limit that the streamed formats lack.
-MAX_UNPACKED_BYTES = 1_000_000_000
+# All but a workbook's rows is held in memory, so its size has limits that the streamed formats lack.
+MAX_UNPACKED_BYTES = 400_000_000
+_MAX_PART_BYTES = {"sharedstrings.xml": 100_000_000, "styles.xml": 20_000_000, "workbook.xml": 20_000_000}
+_LAST_ROW = 1_048_576
 
 _ZERO_PADDED = re.compile(r"0{2,}")
 
@@ -39,7 +49,8 @@ def open_workbook(path: Path, columns: Sequence[Column], options: ReadOptions) -
     required = sum(column.required for column in columns)
     complete = [title for title, (rank, _) in headers.items() if rank.required_named == required]
     if required and len(complete) > 1:
-        raise InputError(f"Several sheets hold such a table: {', '.join(complete)}. Choose with --sheet.")
+        doubt = f"Several sheets hold such a table: {', '.join(complete)}."
+        raise UnsettledError(doubt, "Choose with --sheet.", "Name the sheet.")
     _, (header_line, header) = headers[title]
     length = lengths[title]
 
@@ -51,8 +62,9 @@ def open_workbook(path: Path, columns: Sequence[Column], options: ReadOptions) -
     return Grid(
         header,
         rows,
-        f"Excel workbook, sheet “{title}”, header on row {header_line}",
+        f"Excel workbook, sheet “{title}”, {header_place(header_line, 'row')}",
         progress=lambda line: min(line / length, 1) if length else None,
+        is_workbook=True,
     )
 
 
@@ -64,9 +76,7 @@ def _workbook(path: Path) -> Iterator[Any]:
     warnings.filterwarnings("ignore", module="openpyxl")
     try:
         with zipfile.ZipFile(path) as archive:
-            unpacked = sum(entry.file_size for entry in archive.infolist())
-        if unpacked > MAX_UNPACKED_BYTES:
-            raise InputError("The workbook unpacks to more than 1 GB. Save it as CSV.")
+            _check_size(archive.infolist())
         with path.open("rb") as file, closing(openpyxl.load_workbook(file, True, data_only=True)) as book:
             yield book
     except InputError:
@@ -75,10 +85,25 @@ def _workbook(path: Path) -> Iterator[Any]:
         raise InputError(f"The file is not an xlsx workbook, or is damaged: {error}.") from None
 
 
+def _check_size(parts: list[zipfile.ZipInfo]) -> None:
+    unpacked = sum(part.file_size for part in parts)
+    if unpacked > MAX_UNPACKED_BYTES or any(
+        part.file_size > _MAX_PART_BYTES.get(part.filename.rpartition("/")[2].lower(), unpacked)
+        for part in parts
+    ):
+        raise InputError(
+            f"The workbook unpacks to {unpacked / 1e6:,.0f} MB, too much to hold in memory. Save it as CSV."
+        )
+    for part in parts:
+        check_packing(part.file_size, part.compress_size, harmless=1_000_000)
+
+
 def _rows(sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()  # some programs state a size smaller than the table
     for line, cells in enumerate(sheet.iter_rows(), start=1):
-        yield line, [_as_text(cell) for cell in cells]
+        if line > _LAST_ROW:
+            raise InputError("The sheet has more rows than Excel allows. Save it as CSV.")
+        yield line, [_as_text(cell) for cell in cells[: MAX_COLUMNS + 1]]
 
 
 def _as_text(cell: Any) -> str:
