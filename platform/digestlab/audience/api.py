@@ -6,11 +6,12 @@ from apiflask import APIBlueprint
 from pydantic import BaseModel, Field, field_validator
 from sqlalchemy import select
 
-from digestlab.audience.importers import HISTORY, USERS
+from digestlab.audience.importers import HISTORY, SUPPRESSIONS, USERS
 from digestlab.audience.tables import Suppression, User
 from digestlab.audience.users import find_user
 from digestlab.database import current_session
 from digestlab.files.columns import fold
+from digestlab.files.options import ReadOptions
 from digestlab.importing.bulk import Bulk, BulkResult, BulkRow, Id, Time, upsert_rows
 from digestlab.web.access import admin_only
 from digestlab.web.paging import PageQuery, page_of
@@ -49,7 +50,23 @@ class PastEmailIn(BulkRow):
 
 
 class UsersIn(Bulk[UserIn]):
-    """Users to add or update."""
+    """Users to add or update. An attribute that may be about mail is read as a file's column is."""
+
+    resubscribe: bool = Field(False, description="Let `subscribed: true` undo an earlier imported no.")
+    mail_if: dict[str, dict[str, bool]] = Field(
+        {}, description="For each attribute that was asked about, which values allow mail."
+    )
+    not_about_mail: list[str] = Field([], description="Attributes that only look as if they were about mail.")
+
+
+class SuppressionIn(BulkRow):
+    email: str
+    reason: str | None = None
+    created_at: Time | None = None
+
+
+class SuppressionsIn(Bulk[SuppressionIn]):
+    """Addresses never to mail."""
 
 
 class HistoryIn(Bulk[PastEmailIn]):
@@ -91,7 +108,21 @@ class SuppressionPage(BaseModel):
 @api.output(BulkResult)
 def upsert_users(json_data: UsersIn) -> BulkResult:
     """Add or update users, all or none."""
-    return upsert_rows(USERS, json_data)
+    # A caller sends the same answers with every request, whichever attributes its rows have.
+    present = {fold(name) for row in json_data.rows for name in row.record()}
+    options = ReadOptions(
+        values={name: values for name, values in json_data.mail_if.items() if fold(name) in present},
+        unrelated=[name for name in json_data.not_about_mail if fold(name) in present],
+    )
+    return upsert_rows(USERS, json_data, options, resubscribe=json_data.resubscribe)
+
+
+@api.post("/suppressions")
+@api.input(SuppressionsIn)
+@api.output(BulkResult)
+def add_suppressions(json_data: SuppressionsIn) -> BulkResult:
+    """Add addresses to the suppression list, all or none."""
+    return upsert_rows(SUPPRESSIONS, json_data)
 
 
 @api.post("/history")

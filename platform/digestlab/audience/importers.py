@@ -1,18 +1,25 @@
 """The files that describe the audience: users, their past emails, and addresses never to mail."""
 
+from collections import defaultdict
 from typing import TYPE_CHECKING
 
-from sqlalchemy import ColumnElement, FromClause, Text, and_, cast, exists, func, or_, select
+from sqlalchemy import Column as SqlColumn
+from sqlalchemy import FromClause, Text, cast, exists, func, insert, or_, select
 from sqlalchemy.orm import Session, aliased
 
 from digestlab import clock
-from digestlab.audience.tables import PastEmail, Suppression, User
+from digestlab.audience.consent import SUBSCRIBED, UNSUBSCRIBED, ConsentSurvey
+from digestlab.audience.refusals import kept_refusals
+from digestlab.audience.storing import store_users
+from digestlab.audience.suppressions import can_lift, suppress
+from digestlab.audience.tables import PastEmail, RefusalKind, Suppression, User
 from digestlab.audience.users import is_mailable, is_suppressed
-from digestlab.files.columns import Column
+from digestlab.database.bulk import temporary_table
+from digestlab.files.columns import ADDRESS_SHAPE, Column
 from digestlab.files.dates import TIMESTAMP
 from digestlab.files.numbers import OCCURRED
-from digestlab.files.values import BOOLEAN, EMAIL, IDENTIFIER, LANGUAGE, short_text
-from digestlab.importing.importer import Importer, Reference, Rule
+from digestlab.files.values import BOOLEAN, EMAIL, IDENTIFIER, LANGUAGE, REMARK, short_text
+from digestlab.importing.importer import Importer, Reference
 from digestlab.importing.merge import add_missing, merge
 from digestlab.importing.report import Changes, count
 from digestlab.settings import current_settings
@@ -22,35 +29,18 @@ if TYPE_CHECKING:
 
 _USER_HEADERS = ("user", "uid", "customer id", "subscriber id", "contact id", "member id", "id utilisateur")
 _EMAIL_HEADERS = ("email address", "mail", "courriel", "adresse email", "adresse mail")
-_REFUSALS = ("unsubscribed", "cleaned", "opted-out", "désabonné", "désinscrit")
+# The ids of listmonk, Mailchimp and HubSpot.
+_EXPORTED_IDS = ("uuid", "euid", "record id")
+_REFUSAL_WEIGHT = 2**60
 
 USER_ID = Column("user_id", IDENTIFIER, required=True, aliases=_USER_HEADERS)
-KNOWN_USER = Reference("user_id", User.key, "user")
+KNOWN_USER = Reference("user_id", User.key, "user", erased=User.erased_at)
 
 
 def _one_subscription_column(frame: "pd.DataFrame") -> "pd.DataFrame":
     """Any of three columns can say no, and no wins."""
     allowed = ~frame.pop("unsubscribed").mask(frame.pop("unsubscribed_at").notna(), True)
     return frame.assign(subscribed=frame["subscribed"].fillna(allowed) & allowed.fillna(True))
-
-
-def _refusal_in_another_column(rows: FromClause) -> ColumnElement[bool]:
-    """A column such as "Status" need not be about mail, so it is never taken for `subscribed` unasked."""
-    attributes = func.lower(cast(rows.c.attributes, Text))
-    said = or_(*(attributes.contains(f': "{word}"') for word in _REFUSALS))
-    return and_(rows.c.subscribed.is_(None), said)
-
-
-def _store_users(session: Session, rows: FromClause) -> Changes:
-    return merge(
-        session,
-        User,
-        rows,
-        key=["key"],
-        renamed={"user_id": "key"},
-        defaults={"created_at": clock.now()},
-        updatable=User.erased_at.is_(None),
-    )
 
 
 def _notes_on_users(session: Session, rows: FromClause) -> list[str]:
@@ -66,7 +56,7 @@ def _notes_on_users(session: Session, rows: FromClause) -> list[str]:
         "Still not mailed, being unsubscribed or suppressed, which no import lifts: {}.": User.subscribed
         & refused,
         "Left as they are, having been erased: {}.": ~present,
-        "Same address as another user, who gets a digest too: {}.": shared,
+        "Same address as another user, with one email between them, or none after a no: {}.": shared,
     }
     if session.scalar(select(exists().where(rows.c.subscribed.is_not(None)))):
         sentences["No subscribed value for {}: they get the digest."] = (
@@ -84,17 +74,23 @@ USERS = Importer(
     name="users",
     summary="The people who receive digests. Any other column becomes an attribute.",
     columns=[
-        Column("user_id", IDENTIFIER, required=True, aliases=(*_USER_HEADERS, "id", "identifiant")),
+        Column(
+            "user_id",
+            IDENTIFIER,
+            required=True,
+            aliases=(*_USER_HEADERS, "id", "identifiant"),
+            fallbacks=_EXPORTED_IDS,
+        ),
         Column("email", EMAIL, required=True, aliases=_EMAIL_HEADERS),
         Column("language", LANGUAGE, aliases=("lang", "locale", "langue")),
         Column(
             "subscribed",
-            BOOLEAN,
+            SUBSCRIBED,
             aliases=("is subscribed", "opt in", "opted in", "subscription status", "email status", "abonné"),
         ),
         Column(
             "unsubscribed",
-            BOOLEAN,
+            UNSUBSCRIBED,
             aliases=("is unsubscribed", "opt out", "opted out", "do not email", "blocklisted", "désabonné"),
         ),
         Column("unsubscribed_at", TIMESTAMP, aliases=("unsubscribed on", "unsubscribe date", "unsub time")),
@@ -103,13 +99,9 @@ USERS = Importer(
     key=["user_id"],
     attributes=True,
     prepare=_one_subscription_column,
-    rules=[
-        Rule(
-            _refusal_in_another_column,
-            "another column says “unsubscribed” or the like; read it with --column subscribed=HEADER",
-        )
-    ],
-    store=_store_users,
+    own_ids=KNOWN_USER,
+    survey=ConsentSurvey,
+    store=store_users,
     notes=_notes_on_users,
 )
 
@@ -139,21 +131,53 @@ HISTORY = Importer(
 )
 
 
+def _is_refusal(reason: str) -> bool:
+    return not can_lift(Suppression(reason=reason))
+
+
+def _weigh_suppressions(frame: "pd.DataFrame") -> "pd.DataFrame":
+    """Of two rows for an address, its owner's refusal outweighs any other reason, and then the later one."""
+    refusals = [reason for reason in frame["reason"].dropna().unique() if _is_refusal(reason)]
+    microseconds = frame["created_at"].astype("int64[pyarrow]").fillna(0)
+    return frame.assign(
+        weight=microseconds + frame["reason"].isin(refusals).astype("int64") * _REFUSAL_WEIGHT
+    )
+
+
 def _store_suppressions(session: Session, rows: FromClause) -> Changes:
-    defaults = {"reason": "imported", "created_at": clock.now()}
-    return add_missing(session, Suppression, rows, key=["email"], defaults=defaults)
+    listed = select(rows.c.email, rows.c.reason, Suppression.reason).join_from(
+        rows, Suppression, Suppression.email == rows.c.email
+    )
+    hardened = defaultdict(list)
+    for email, reason, before in session.execute(listed.where(rows.c.reason != Suppression.reason)).all():
+        if _is_refusal(reason) and not _is_refusal(before):
+            hardened[reason].append(email)
+    for reason, emails in hardened.items():
+        suppress(session, emails, reason)
+
+    # The refusal of an erased person already holds, and their address is not to come back.
+    strangers = select(rows.c.email).where(~exists().where(User.email == rows.c.email))
+    erased = kept_refusals(session, session.scalars(strangers).all())[RefusalKind.OWN]
+    with temporary_table(session, "erased_addresses", SqlColumn("email", Text)) as table:
+        if erased:
+            session.execute(insert(table), [{"email": email} for email in erased])
+        others = select(rows).where(rows.c.email.not_in(select(table))).subquery()
+        defaults = {"reason": "imported", "created_at": clock.now()}
+        created = add_missing(session, Suppression, others, key=["email"], defaults=defaults).created
+    return Changes(created, sum(map(len, hardened.values())))
 
 
 SUPPRESSIONS = Importer(
     name="suppressions",
     summary="Addresses never to mail, such as another tool's bounces. An import only adds to the list.",
     columns=[
-        Column("email", EMAIL, required=True, aliases=_EMAIL_HEADERS),
-        Column("reason", short_text(200)),
+        Column("email", EMAIL, required=True, aliases=_EMAIL_HEADERS, bare_shape=ADDRESS_SHAPE),
+        Column("reason", REMARK, fallbacks=("motif", "raison", "cause")),
         Column("created_at", TIMESTAMP, aliases=("created", "date")),
     ],
     key=["email"],
-    keep_greatest="created_at",
+    prepare=_weigh_suppressions,
+    keep_greatest="weight",
     store=_store_suppressions,
 )
 

@@ -1,22 +1,28 @@
+import re
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import datetime
 
 from flask import Blueprint, Response, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from digestlab import formats
 from digestlab.audience import suppressions
 from digestlab.audience.tables import PastEmail, Suppression, User
-from digestlab.audience.users import find_user, is_mailable, is_suppressed, is_trackable
+from digestlab.audience.users import find_user, is_mailable, is_suppressed, is_trackable, yields_to_another
 from digestlab.catalog.tables import Document, Read
 from digestlab.database import current_session
+from digestlab.errors import InputError
 from digestlab.experiments.tables import Arm, Assignment, Experiment
+from digestlab.files.dates import is_bare_day
 from digestlab.files.writers import Format, download_table
+from digestlab.privacy.erasing import has_remains
 from digestlab.sending.tables import Delivery, Send
 from digestlab.tracking.reasons import REASONS
 from digestlab.tracking.tables import Event
-from digestlab.web.access import admin_only
+from digestlab.web.access import admin_only, is_admin
 from digestlab.web.paging import page_of
 
 pages = Blueprint("audience", __name__, template_folder="templates")
@@ -24,13 +30,32 @@ pages = Blueprint("audience", __name__, template_folder="templates")
 _LATEST = 12
 
 
+@pages.app_template_filter()
+def unless_address(text: object) -> str:
+    """Only an admin is shown addresses, wherever they stand: in an attribute, or in a server's reply."""
+    return (
+        str(text)
+        if is_admin()
+        else re.sub(r"\S+", lambda word: "(hidden)" if "@" in word[0] else word[0], str(text))
+    )
+
+
+@pages.app_template_filter()
+def day_or_moment(instant: datetime) -> str:
+    return f"{instant:%Y-%m-%d}" if is_bare_day(instant) else formats.moment(instant)
+
+
 @pages.get("/users")
 def index() -> str:
-    session, query = current_session(), select(User, is_suppressed().label("suppressed"))
+    session = current_session()
+    query = select(User, is_suppressed().label("suppressed"), yields_to_another().label("yields"))
+    if not is_admin():
+        query = query.where(~User.key.contains("@"))
     counts = None
     if sought := request.args.get("q", "").strip():
         by_id = User.key.contains(sought, autoescape=True)
-        query = query.where(by_id | User.email.contains(sought.lower(), autoescape=True))
+        by_address = User.email.contains(sought.lower(), autoescape=True)
+        query = query.where(by_id | by_address if is_admin() else by_id)
     elif "after" not in request.args:
         mailable = select(func.count(), func.count().filter(is_trackable())).where(is_mailable())
         counts = (session.scalar(select(func.count(User.id))), *session.execute(mailable).one())
@@ -46,11 +71,15 @@ def show(key: str) -> str:
     emails_page = page_of(session, emails.where(Delivery.user_id == user.id), Delivery.id, newest_first=True)
     deliveries = [row.Delivery for row in emails_page.items]
     reads = select(Read, Document).join(Document).where(Read.user_id == user.id).order_by(Read.read_at.desc())
+    sharers = select(User.key).where(User.email == user.email, User.id != user.id)
     history = select(PastEmail).filter_by(user_id=user.id).order_by(PastEmail.sent_at.desc())
     return render_template(
         "audience/show.html",
         user=user,
         suppression=session.scalar(select(Suppression).where(Suppression.email == user.email)),
+        yields=session.scalar(select(yields_to_another()).select_from(User).where(User.id == user.id)),
+        sharers=session.scalars(sharers.order_by(User.id).limit(_LATEST)).all() if user.email else [],
+        erasable=not user.erased_at or has_remains(session, user),
         trackable=session.scalar(select(is_trackable()).where(User.id == user.id)),
         arms=session.execute(arms.where(Assignment.user_id == user.id).order_by(Experiment.id.desc())).all(),
         emails=emails_page,
@@ -74,12 +103,15 @@ def reads(key: str) -> str:
 
 
 @pages.get("/suppressions")
-def suppression_list() -> str:
+@admin_only
+def suppression_list(refusal: str | None = None) -> str:
     query = select(Suppression)
     if sought := request.args.get("q", "").strip():
         query = query.where(Suppression.email.contains(sought.lower(), autoescape=True))
     page = page_of(current_session(), query, Suppression.id, newest_first=True)
-    return render_template("audience/suppressions.html", page=page, can_lift=suppressions.can_lift)
+    return render_template(
+        "audience/suppressions.html", page=page, can_lift=suppressions.can_lift, refusal=refusal
+    )
 
 
 @pages.get("/suppressions.<any(csv, parquet):extension>")
@@ -91,7 +123,10 @@ def export_suppressions(extension: str) -> Response:
 
 @pages.post("/suppressions")
 def add_suppression() -> ResponseReturnValue:
-    suppressions.add(current_session(), request.form.get("email", ""))
+    try:
+        suppressions.add(current_session(), request.form.get("email", ""))
+    except InputError as error:
+        return suppression_list(error.message), error.status
     flash("That address gets no more mail.")
     return redirect(url_for(".suppression_list"), 303)
 

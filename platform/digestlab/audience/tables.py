@@ -1,4 +1,5 @@
 from datetime import datetime
+from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import ForeignKey, text, true
@@ -23,6 +24,25 @@ class User(Base):
     attributes: Mapped[dict[str, Any]] = mapped_column(server_default=text("'{}'"))
     created_at: Mapped[datetime]
     erased_at: Mapped[datetime | None]
+
+
+class RefusalKind(StrEnum):
+    OWN = "own"
+    """An unsubscribe or a complaint, which nothing lifts."""
+    SUPPRESSED = "suppressed"
+    IMPORTED = "imported"
+    """The no of a file."""
+
+
+class Refusal(Base):
+    """A no for an address that no user has any more, and that is itself not kept."""
+
+    __tablename__ = "refusals"
+
+    address_hash: Mapped[str] = mapped_column(primary_key=True)
+    kind: Mapped[RefusalKind] = mapped_column(primary_key=True)
+    # Tells which secret key made the hash, so that a missing key is noticed.
+    key_id: Mapped[str]
 
 
 class PastEmail(Base):

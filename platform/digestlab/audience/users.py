@@ -1,7 +1,7 @@
 """Finding users, and who among them may be mailed and tracked."""
 
-from sqlalchemy import ColumnElement, and_, exists, func, select
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, and_, exists, func, or_, select
+from sqlalchemy.orm import Session, aliased
 
 from digestlab.audience.tables import Suppression, User
 from digestlab.errors import NotFoundError
@@ -19,9 +19,17 @@ def is_suppressed() -> ColumnElement[bool]:
     return exists().where(Suppression.email == User.email)
 
 
+def yields_to_another() -> ColumnElement[bool]:
+    """Another user with this address has said no, or came first and gets its one email."""
+    other = aliased(User)
+    comes_first = or_(other.id < User.id, ~other.subscribed, other.unsubscribed_at.is_not(None))
+    return exists().where(other.email == User.email, other.id != User.id, comes_first).correlate_except(other)
+
+
 def is_mailable() -> ColumnElement[bool]:
-    """The team's files, the user and the suppression list all allow it."""
-    return and_(User.subscribed, User.unsubscribed_at.is_(None), User.email.is_not(None), ~is_suppressed())
+    """The team's files, the user, the suppression list and all others with the address allow it."""
+    willing = and_(User.subscribed, User.unsubscribed_at.is_(None), User.email.is_not(None))
+    return and_(willing, ~is_suppressed(), ~yields_to_another())
 
 
 def is_trackable() -> ColumnElement[bool]:

@@ -8,7 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field, RootModel, StrictInt
 from pydantic_core import to_jsonable_python
 
 from digestlab.database import current_session
+from digestlab.files.options import ReadOptions
 from digestlab.importing.importer import Importer
+from digestlab.importing.questions import OpenQuestionsError
 from digestlab.importing.report import BadRowsError, ImportReport
 from digestlab.importing.running import Handling, import_records
 
@@ -40,11 +42,16 @@ class BulkResult(RootModel[ImportReport]):
     """What was stored. A row's `line` is its place in the request, from 1."""
 
 
-def upsert_rows(importer: Importer, bulk: Bulk[Row]) -> BulkResult:
+def upsert_rows(
+    importer: Importer, bulk: Bulk[Row], options: ReadOptions | None = None, *, resubscribe: bool = False
+) -> BulkResult:
     records = [row.record() for row in bulk.rows]
+    handling = Handling(bulk.dry_run, bulk.skip_bad_rows, resubscribe=resubscribe)
     try:
-        return BulkResult(
-            import_records(current_session(), importer, records, Handling(bulk.dry_run, bulk.skip_bad_rows))
-        )
+        return BulkResult(import_records(current_session(), importer, records, handling, options))
+    except OpenQuestionsError as error:
+        message = f"{error.doubt} Answer in `mail_if`, or list the attribute in `not_about_mail`."
+        asked = {question.header: question.open_values for question in error.questions}
+        raise HTTPError(error.status, message, detail={"questions": asked}) from None
     except BadRowsError as error:
         raise HTTPError(error.status, str(error), detail=to_jsonable_python(error.report)) from None

@@ -17,13 +17,46 @@ from sqlalchemy import (
     literal,
     or_,
     select,
+    update,
 )
 from sqlalchemy.orm import Session
 
 from digestlab.database.bulk import refresh_statistics, temporary_table
 from digestlab.importing.importer import Importer, Reference
-from digestlab.importing.report import EXAMPLES, Duplicate, UnknownIds
+from digestlab.importing.report import EXAMPLES, Duplicate, UnknownIds, count
 from digestlab.importing.staging import Staged
+
+
+def mend_float_ids(session: Session, staged: Staged, reference: Reference, *, adds: bool) -> list[str]:
+    """pandas writes the id 1 as 1.0 once its column has a gap. Either spelling finds the one that is stored.
+
+    `adds` says that an unknown id will be stored, and then that is without the decimal.
+    """
+    given = staged.rows.c[reference.column]
+    after_digits = func.ltrim(given, "0123456789")
+    whole = func.substr(given, 1, func.length(given) - 2)
+
+    def stored(key: ColumnElement[Any]) -> ColumnElement[bool]:
+        return exists().where(reference.key == key).correlate(staged.rows)
+
+    def rewrite(key: ColumnElement[Any], *conditions: ColumnElement[bool]) -> int:
+        change = update(staged.rows).where(*conditions, ~stored(given)).values({given: key})
+        return session.connection().execute(change).rowcount
+
+    notes = []
+    if rows := rewrite(whole, given.like("_%.0"), after_digits == ".0", *([] if adds else [stored(whole)])):
+        notes.append(f"{reference.column} was read without its ending “.0” in {count(rows, 'row')}.")
+    if rows := rewrite(given + ".0", after_digits == "", stored(given + ".0")):
+        notes.append(f"{reference.column} matched a stored id that ends in “.0” in {count(rows, 'row')}.")
+    return notes
+
+
+def drop_erased(session: Session, staged: Staged, reference: Reference) -> int:
+    if reference.erased is None:
+        return 0
+    erased = select(reference.key).where(reference.erased.is_not(None))
+    dropping = delete(staged.rows).where(staged.rows.c[reference.column].in_(erased))
+    return session.connection().execute(dropping).rowcount
 
 
 def reject_unknown_ids(session: Session, staged: Staged, reference: Reference) -> UnknownIds | None:

@@ -1,7 +1,7 @@
 """`digestlab import`, with a subcommand for each kind of file."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,10 @@ import click
 
 from digestlab.database import current_session
 from digestlab.errors import InputError
-from digestlab.files.options import ReadOptions, with_read_options
+from digestlab.files.options import ReadOptions, split_pairs, with_read_options
 from digestlab.files.writers import save
 from digestlab.importing.importer import Importer, all_importers
+from digestlab.importing.questions import UNCLEAR_ANSWER
 from digestlab.importing.report import BadRowsError, ImportReport, count
 from digestlab.importing.running import Handling, import_file
 from digestlab.terminal import json_option, print_json, terminal_progress
@@ -22,50 +23,103 @@ def import_() -> None:
     """Import a CSV, TSV, xlsx, JSON Lines or Parquet file, whole or not at all."""
 
 
-def import_command(choose: Callable[..., Importer]) -> Callable[..., None]:
-    """Make a command's function from one that returns an importer, given the command's own arguments."""
+_CONSENT_FLAGS = [
+    click.option("--mail-if", multiple=True, metavar="HEADER=VALUE", help="This value allows mail. Repeats."),
+    click.option(
+        "--no-mail-if",
+        multiple=True,
+        metavar="HEADER=VALUE",
+        help="This value forbids mail. * is any value that isn't understood. Repeats.",
+    ),
+    click.option(
+        "--not-about-mail", multiple=True, metavar="HEADER", help="Keep this column as a plain attribute."
+    ),
+    click.option("--resubscribe", is_flag=True, help="Let a yes undo the no of an earlier file."),
+]
 
+
+def _command(importer: Importer) -> Callable[..., None]:
     @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
     @click.option("--dry-run", is_flag=True, help="Check and count, and change nothing.")
     @click.option("--skip-bad-rows", is_flag=True, help="Import the good rows even if others are bad.")
     @click.option(
         "--rejected",
         type=click.Path(dir_okay=False, path_type=Path),
-        help="Write the bad rows, with their causes, to this CSV file.",
+        help="Write the bad rows, with their causes, to this .csv or .xlsx file.",
     )
+    @click.option("--empty-clears", is_flag=True, help="Let an empty cell clear the stored value.")
+    @click.option("--afresh", is_flag=True, help="Forget how files with this header were read before.")
     @with_read_options
     @json_option
-    @functools.wraps(choose)
     def command(
         file: Path,
         dry_run: bool,
         skip_bad_rows: bool,
         rejected: Path | None,
+        empty_clears: bool,
         options: ReadOptions,
         as_json: bool,
-        **arguments: Any,
+        resubscribe: bool = False,
+        **answers: Any,
     ) -> None:
         if rejected and rejected.exists() and rejected.samefile(file):
             raise InputError("--rejected would overwrite the file being imported. Give another name.")
-        handling = Handling(dry_run, skip_bad_rows, functools.partial(save, rejected) if rejected else None)
+        handling = Handling(
+            dry_run,
+            skip_bad_rows,
+            keep_rejected=functools.partial(save, rejected) if rejected else None,
+            rejected_as_workbook=rejected is not None and rejected.suffix.lower() == ".xlsx",
+            empty_clears=empty_clears,
+            resubscribe=resubscribe,
+        )
+        options = _with_answers(options, **answers)
         try:
             with terminal_progress() as progress:
-                report = import_file(
-                    current_session(), choose(**arguments), file, options, handling, progress
-                )
+                report = import_file(current_session(), importer, file, options, handling, progress)
         except BadRowsError as error:
             if as_json:
                 print_json(error.report)
             advice = (
                 "Mend them, or import the others with --skip-bad-rows. --rejected FILE saves the bad ones."
             )
-            raise InputError(f"{error}\n{advice}") from None
+            raise InputError("\n".join([str(error), advice, *_advice(error.report)])) from None
         if as_json:
             print_json(report)
         else:
-            click.echo("\n".join([_headline(report), *report.findings(), *report.notes]))
+            lines = [_headline(report), *report.effects(), *report.findings(), *report.notes]
+            click.echo("\n".join(lines + _advice(report)))
 
-    return command
+    decorated: Callable[..., None] = command
+    for flag in reversed(_CONSENT_FLAGS if importer.survey else []):
+        decorated = flag(decorated)
+    return decorated
+
+
+def _with_answers(
+    options: ReadOptions,
+    afresh: bool,
+    mail_if: Sequence[str] = (),
+    no_mail_if: Sequence[str] = (),
+    not_about_mail: Sequence[str] = (),
+) -> ReadOptions:
+    values: dict[str, dict[str, bool]] = {}
+    for flag, pairs, mail in (("--mail-if", mail_if, True), ("--no-mail-if", no_mail_if, False)):
+        for header, value in split_pairs(pairs, flag, "HEADER=VALUE"):
+            values.setdefault(header, {})[value] = mail
+    return options.model_copy(update={"afresh": afresh, "values": values, "unrelated": list(not_about_mail)})
+
+
+def _advice(report: ImportReport) -> list[str]:
+    unclear = any(UNCLEAR_ANSWER in row.cause for row in report.rejected_rows)
+    advice = {
+        "To say what a value means, add --mail-if HEADER=VALUE or --no-mail-if HEADER=VALUE.": unclear,
+        "If they have asked for mail since their no, subscribe them again with --resubscribe.": (
+            report.kept_unsubscribed
+        ),
+        "To clear the stored values of empty cells, add --empty-clears.": report.kept_cells,
+        "To read it otherwise than the last file, give the option, or --afresh.": report.remembered,
+    }
+    return [sentence for sentence, applies in advice.items() if applies]
 
 
 def _headline(report: ImportReport) -> str:
@@ -85,7 +139,7 @@ def _add_command(importer: Importer) -> None:
     required = ", ".join(column.name for column in importer.columns if column.required)
     optional = ", ".join(column.name for column in importer.columns if not column.required) or "none"
     help_text = f"{importer.summary}\n\nRequired columns: {required}. Optional: {optional}."
-    import_.command(importer.name, help=help_text)(import_command(lambda: importer))
+    import_.command(importer.name, help=help_text)(_command(importer))
 
 
 for _importer in all_importers().values():

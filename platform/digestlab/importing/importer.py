@@ -1,15 +1,18 @@
 """How a feature says what its file holds and where the rows go. The rest of an import is the same for all."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
+import pyarrow as pa
 from sqlalchemy import ColumnElement, FromClause
 from sqlalchemy.orm import Session
 
 from digestlab.errors import NotFoundError
 from digestlab.features import load_parts
 from digestlab.files.columns import Column
+from digestlab.files.reader import TableReader
+from digestlab.importing.questions import Question
 from digestlab.importing.report import Changes
 
 if TYPE_CHECKING:
@@ -24,6 +27,21 @@ class Reference:
     key: Any
     """Where the team's ids are kept, such as `User.key`. Its table's `id` takes their place."""
     noun: str
+    erased: Any = None
+    """A column of the same table. Rows that name someone for whom it is set are left out."""
+
+
+class Survey(Protocol):
+    """What a look at the whole file has found out about who may be mailed."""
+
+    questions: list[Question]
+    notes: list[str]
+
+    def amend(self, frame: "pd.DataFrame", others: pa.Table) -> "pd.DataFrame":
+        """A prepared batch, with what its other columns say."""
+
+    def heed(self, session: Session, rejected_lines: Collection[int]) -> list[str]:
+        """Store what must hold even though its row is bad, and say so."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +71,9 @@ class Importer:
     """Gather the file's other columns in a JSON column, `attributes`, rather than leave them unread."""
     notes: Callable[[Session, FromClause], list[str]] = lambda session, rows: []
     """What else the operator should know of the same rows, once they are stored."""
+    own_ids: Reference | None = None
+    """The ids that this file brings, which are known from then on."""
+    survey: Callable[[TableReader], Survey] | None = None
 
 
 def all_importers() -> dict[str, Importer]:

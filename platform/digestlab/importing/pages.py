@@ -1,12 +1,15 @@
-from flask import Blueprint, Response, abort, redirect, render_template, request, url_for
+from collections.abc import Sequence
+from urllib.parse import quote, unquote
+
+from flask import Blueprint, Response, abort, redirect, render_template, request, stream_with_context, url_for
 from flask.typing import ResponseReturnValue
 from pydantic import TypeAdapter
 from sqlalchemy import select
 
 from digestlab.database import current_session
 from digestlab.errors import InputError
-from digestlab.files.options import ReadOptions
-from digestlab.files.writers import Format, download
+from digestlab.files.columns import fold
+from digestlab.files.options import SPELLING_OPTIONS, ReadOptions
 from digestlab.importing import uploads
 from digestlab.importing.importer import all_importers, find_importer
 from digestlab.importing.report import ImportReport
@@ -21,6 +24,11 @@ pages = Blueprint("importing", __name__, url_prefix="/imports", template_folder=
 
 _FIRST_KINDS = ("users", "documents", "reads", "history")
 _PREVIEWED_AT_ONCE_BYTES = 2**20
+_YES_OR_NO = {"yes": True, "no": False}
+_MEDIA_TYPES = {
+    "csv": "text/csv",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
 
 
 @pages.get("")
@@ -49,23 +57,23 @@ def receive() -> ResponseReturnValue:
 @pages.get("/<int:upload_id>")
 @admin_only
 def show(upload_id: int) -> str:
-    upload = uploads.get_upload(current_session(), upload_id)
-    report = upload.report and TypeAdapter(ImportReport).validate_python(upload.report)
-    return render_template(
-        "importing/show.html",
-        upload=upload,
-        importer=find_importer(upload.kind),
-        options=ReadOptions(**upload.options),
-        preview=uploads.kept_preview(current_session(), upload),
-        report=report,
-    )
+    return _page(uploads.get_upload(current_session(), upload_id))
 
 
 @pages.post("/<int:upload_id>")
 def submit(upload_id: int) -> ResponseReturnValue:
     session, step = current_session(), request.form.get("step")
     upload = uploads.get_upload(session, upload_id)
-    uploads.set_options(session, upload, _typed_options(upload))
+    try:
+        options = _typed_options(upload)
+    except InputError as error:
+        return _page(upload, refusal=error.message), error.status
+    choices = uploads.Choices(
+        skip_bad_rows="skip_bad_rows" in request.form,
+        empty_clears="empty_clears" in request.form,
+        resubscribe=_YES_OR_NO.get(request.form.get("resubscribe", "")),
+    )
+    uploads.set_options(session, upload, options, choices)
     if step not in ("dry-run", "import"):
         return _to_preview(upload)
     job = start_job(
@@ -75,7 +83,7 @@ def submit(upload_id: int) -> ResponseReturnValue:
         next_url=url_for(".show", upload_id=upload.id),
         upload_id=upload.id,
         dry_run=step == "dry-run",
-        skip_bad_rows="skip_bad_rows" in request.form,
+        skip_bad_rows=choices.skip_bad_rows,
     )
     return redirect(url_for("jobs.show", job_id=job.id), 303)
 
@@ -87,7 +95,26 @@ def rejected(upload_id: int) -> Response:
     if not upload.report or not upload.report["rejected"]:
         abort(404, "No row of this file was rejected.")
     pieces = uploads.pieces_of(current_session(), upload.id, UploadFile.REJECTED)
-    return download(f"{upload.kind}-rejected", Format.CSV, pieces)
+    suffix = "xlsx" if uploads.rejected_is_workbook(current_session(), upload) else "csv"
+    response = Response(stream_with_context(pieces), content_type=_MEDIA_TYPES[suffix])
+    response.headers.set("Content-Disposition", "attachment", filename=f"{upload.kind}-rejected.{suffix}")
+    return response
+
+
+def _page(upload: Upload, refusal: str | None = None) -> str:
+    preview = uploads.kept_preview(current_session(), upload)
+    return render_template(
+        "importing/show.html",
+        upload=upload,
+        importer=find_importer(upload.kind),
+        options=(preview and preview.options) or ReadOptions(**upload.options),
+        choices=uploads.Choices(**upload.choices or {}),
+        preview=preview,
+        report=upload.report and TypeAdapter(ImportReport).validate_python(upload.report),
+        refusal=refusal,
+        answer_field=_answer_field,
+        spelled=_spelled,
+    )
 
 
 def _to_preview(upload: Upload) -> ResponseReturnValue:
@@ -103,5 +130,22 @@ def _typed_options(upload: Upload) -> ReadOptions:
     """A column's field is empty to have it recognised, or else `=` and a header, which may be none."""
     fields = {column.name: f"column:{column.name}" for column in find_importer(upload.kind).columns}
     columns = {name: chosen[1:] for name, field in fields.items() if (chosen := request.form.get(field))}
-    typed = {name: request.form.get(name, "").strip() for name in ReadOptions.model_fields}
-    return ReadOptions.parse(**typed | {"columns": columns})
+    typed = {name: request.form.get(name, "").strip() for name in (*SPELLING_OPTIONS, "afresh")}
+    values: dict[str, dict[str, bool]] = {}
+    for field, answer in request.form.items():
+        if field.startswith("value:") and answer in _YES_OR_NO:
+            header, _, value = field.removeprefix("value:").partition("=")
+            values.setdefault(unquote(header), {})[unquote(value)] = _YES_OR_NO[answer]
+    unrelated = request.form.getlist("unrelated")
+    return ReadOptions.parse(**typed, columns=columns, values=values, unrelated=unrelated)
+
+
+def _spelled(name: str, headers: Sequence[str]) -> str:
+    """A remembered header as this file spells it."""
+    return (
+        name if name in headers else next((header for header in headers if fold(header) == fold(name)), name)
+    )
+
+
+def _answer_field(header: str, value: str) -> str:
+    return f"value:{quote(header)}={quote(value)}"

@@ -4,13 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
-from digestlab import formats
+from sqlalchemy.orm import Session
+
 from digestlab.errors import InputError
 from digestlab.files.columns import candidates, shorten
-from digestlab.files.options import ReadOptions
-from digestlab.files.reader import Rejection, open_table
+from digestlab.files.dates import is_bare_day
+from digestlab.files.options import ReadOptions, UnsettledError
+from digestlab.files.reader import Rejection
 from digestlab.importing.importer import Importer
+from digestlab.importing.questions import Question
+from digestlab.importing.readings import open_as_before
 
 PREVIEW_ROWS = 5
 
@@ -26,35 +31,54 @@ class Preview:
     rejections: Sequence[Rejection] = ()
     problem: str | None = None
     """What stops the file from being read at all."""
+    questions: Sequence[Question] = ()
+    notes: Sequence[str] = ()
+    options: ReadOptions | None = None
+    """Those that were given, filled in from the last file with this header."""
+    remembered: str | None = None
 
 
-def preview_file(importer: Importer, path: Path, options: ReadOptions) -> Preview:
+def preview_file(session: Session, importer: Importer, path: Path, options: ReadOptions) -> Preview:
     preview = Preview()
     try:
-        reader = open_table(path, importer.columns, options)
+        reader, remembered = open_as_before(session, importer, path, options)
         header = reader.grid.header
         found = {column.name: candidates(column, header, {}) for column in importer.columns}
         recognised = {name: header[positions[0]] for name, positions in found.items() if len(positions) == 1}
         preview = Preview(reader.grid.description, [cell for cell in header if cell], recognised)
+        preview = replace(preview, options=reader.options, remembered=remembered)
+        if importer.survey:
+            survey = importer.survey(reader)
+            preview = replace(preview, questions=survey.questions, notes=survey.notes)
         batch = next(reader.batches())
     except InputError as error:
-        return replace(preview, problem=str(error))
+        return replace(preview, problem=for_a_page(error, path))
     rows = batch.values.select(list(reader.positions)).slice(0, PREVIEW_ROWS).to_pylist()
+    zone = ZoneInfo(reader.options.zone)
     return replace(
         preview,
-        rows=[{name: _shown(value) for name, value in row.items()} for row in rows],
+        rows=[{name: _shown(value, zone) for name, value in row.items()} for row in rows],
         other_headers=[header[position] for position in reader.other_positions],
         rejections=batch.rejections[:PREVIEW_ROWS],
     )
 
 
-def _shown(value: object) -> str:
+def for_a_page(error: InputError, path: Path) -> str:
+    """The message without flags, and without the folder that the upload was copied to."""
+    message = error.on_page if isinstance(error, UnsettledError) else error.message
+    return message.replace(f"{path.parent}/", "").replace(f"{path.parents[1]}/", "")
+
+
+def _shown(value: object, zone: ZoneInfo) -> str:
     match value:
         case None:
             return "–"
         case bool():
             return "yes" if value else "no"
         case datetime():
-            return formats.moment(value)
+            # In the file's own zone, so that it can be held against the file.
+            return (
+                f"{value:%Y-%m-%d}" if is_bare_day(value) else f"{value.astimezone(zone):%Y-%m-%d %H:%M %Z}"
+            )
         case _:
             return shorten(str(value))

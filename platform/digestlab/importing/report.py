@@ -12,6 +12,11 @@ EXAMPLES = 20
 class Changes:
     created: int = 0
     updated: int = 0
+    empty_cells: int = 0
+    """Those that met a stored value, and kept or cleared it."""
+    mailed: int | None = None
+    not_mailed: int | None = None
+    said_no_before: int = 0
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,40 @@ class ImportReport:
     duplicate_rows: list[Duplicate] = field(default_factory=list)
     unknown_ids: list[UnknownIds] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    mailed: int | None = None
+    """In a file of users, how many of the good rows' users get the digest. `not_mailed` is the rest."""
+    not_mailed: int | None = None
+    kept_unsubscribed: int = 0
+    """Users whom the file subscribes, and whose earlier no was kept."""
+    resubscribed: int = 0
+    kept_cells: int = 0
+    """Empty cells that left a stored value as it was."""
+    cleared_cells: int = 0
+    erased: int = 0
+    """Rows left out because they are about an erased user. They count as unchanged."""
+    remembered: str | None = None
+    """What was taken from the last file with the same header."""
+
+    def effects(self) -> list[str]:
+        """What the good rows do besides being stored, a sentence each."""
+        sentences = []
+        if self.mailed is not None:
+            sentences.append(
+                f"{count(self.mailed, 'user')} will be mailed, and {self.not_mailed:,} will not."
+            )
+        counted = [
+            (
+                "Subscribed in this file, but still not mailed after an earlier no",
+                self.kept_unsubscribed,
+                "user",
+            ),
+            ("Subscribed again after an earlier no", self.resubscribed, "user"),
+            ("Empty, so the stored value is kept", self.kept_cells, "cell"),
+            ("Empty, so the stored value is cleared", self.cleared_cells, "cell"),
+            ("Left out, being about an erased user", self.erased, "row"),
+        ]
+        sentences += [f"{lead}: {count(number, noun)}." for lead, number, noun in counted if number]
+        return sentences + ([self.remembered] if self.remembered else [])
 
     def findings(self) -> list[str]:
         """What is wrong or odd in the file, a sentence each."""
@@ -77,7 +116,8 @@ class BadRowsError(InputError):
     def __init__(self, report: ImportReport) -> None:
         verb = "is" if report.rejected == 1 else "are"
         headline = f"Nothing was imported: {report.rejected:,} of {count(report.rows, 'row')} {verb} bad."
-        super().__init__("\n".join([headline, *report.findings()]))
+        effects = [f"With the good rows alone: {report.effects()[0]}"] if report.mailed is not None else []
+        super().__init__("\n".join(filter(None, [headline, *report.findings(), *effects, report.remembered])))
         self.report = report
 
 

@@ -1,10 +1,11 @@
 """An import from end to end, in one transaction: read, check, store, report."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from digestlab.audit.log import record
@@ -12,12 +13,15 @@ from digestlab.database.dialects import lock
 from digestlab.files.columns import shorten
 from digestlab.files.formats.records import records_grid
 from digestlab.files.options import ReadOptions
-from digestlab.files.reader import TableReader, open_table
+from digestlab.files.reader import TableReader
 from digestlab.importing import checks
-from digestlab.importing.importer import Importer
+from digestlab.importing.importer import Importer, Survey, all_importers
+from digestlab.importing.questions import OpenQuestionsError
+from digestlab.importing.readings import open_as_before, remember
 from digestlab.importing.rejected import count_rejections, first_rejections, rejected_file
 from digestlab.importing.report import BadRowsError, ImportReport
 from digestlab.importing.staging import Staged, attribute_names, resolved, staged_file
+from digestlab.importing.terms import Terms, under
 from digestlab.progress import Progress, silent
 
 
@@ -26,7 +30,12 @@ class Handling:
     dry_run: bool = False
     skip_bad_rows: bool = False
     keep_rejected: Callable[[Iterable[bytes]], None] | None = None
-    """Is handed the bad rows, as the pieces of a CSV file, if there are any."""
+    """Is handed the bad rows, as the pieces of a file, if there are any."""
+    rejected_as_workbook: bool | None = False
+    """None makes it a workbook if the source is one."""
+    empty_clears: bool = False
+    resubscribe: bool | None = False
+    """Whether a yes undoes an earlier file's no. With None, a file that has such a yes is only tried."""
 
 
 ALL_OR_NOTHING = Handling()
@@ -40,9 +49,9 @@ def import_file(
     handling: Handling = ALL_OR_NOTHING,
     progress: Progress = silent,
 ) -> ImportReport:
-    """Commits the session, or rolls it back after a dry run or a failure."""
-    reader = open_table(path, importer.columns, options or ReadOptions())
-    return _run(session, importer, reader, handling, progress, source=path.name)
+    """Commits the session. After a dry run or a failure, no row of the file is stored."""
+    reader, remembered = open_as_before(session, importer, path, options or ReadOptions())
+    return _run(session, importer, reader, handling, progress, path.name, remembered)
 
 
 def import_records(
@@ -50,12 +59,18 @@ def import_records(
     importer: Importer,
     records: Sequence[Mapping[str, Any]],
     handling: Handling = ALL_OR_NOTHING,
+    options: ReadOptions | None = None,
 ) -> ImportReport:
     """The same for rows in memory, whose lines count from 1. Their keys are the columns' exact names."""
     grid = records_grid(lambda: enumerate(records, start=1), description="")
-    exact = {column.name: column.name if column.name in grid.header else "" for column in importer.columns}
-    reader = TableReader(grid, importer.columns, ReadOptions(columns=exact))
-    return _run(session, importer, reader, handling, silent, source=None)
+    exact = [replace(column, aliases=(), fallbacks=()) for column in importer.columns]
+    return _run(session, importer, TableReader(grid, exact, options or ReadOptions()), handling, silent)
+
+
+def hold_imports(session: Session) -> None:
+    """Wait for the imports that are storing rows, and keep others waiting until this transaction ends."""
+    for name in sorted(all_importers()):
+        lock(session, f"import {name}")
 
 
 def _run(
@@ -64,26 +79,53 @@ def _run(
     reader: TableReader,
     handling: Handling,
     progress: Progress,
-    source: str | None,
+    source: str | None = None,
+    remembered: str | None = None,
 ) -> ImportReport:
+    survey = importer.survey(reader) if importer.survey else None
+    if survey and (questions := [question for question in survey.questions if question.stops]):
+        raise OpenQuestionsError(questions)
     try:
-        with staged_file(session, importer, reader, progress) as staged:
-            report = _check_and_store(session, importer, reader, staged, handling, progress)
-        if report.rejected and not handling.skip_bad_rows:
-            raise BadRowsError(report)
+        with (
+            staged_file(session, importer, reader, survey, handling.empty_clears, progress) as staged,
+            under(session, _terms(importer, reader, handling, is_file=source is not None)),
+        ):
+            report = _check_and_store(session, importer, reader, survey, staged, handling, progress)
+        report = replace(report, remembered=remembered)
         if report.imported:
             counts = {name: getattr(report, name) for name in ("rows", "created", "updated", "rejected")}
-            record(session, "imported", importer.name, file=source, **counts)
-            session.commit()
+            rare = {name: getattr(report, name) or None for name in ("resubscribed", "cleared_cells")}
+            record(session, "imported", importer.name, file=source, **counts, **rare)
+        else:
+            session.rollback()
+        if source is not None:
+            remember(session, importer, reader, file=not handling.dry_run, rejects=report.rejected > 0)
+        session.commit()
+        if report.rejected and not handling.skip_bad_rows:
+            raise BadRowsError(report)
         return report
     finally:
         session.rollback()
+
+
+def _terms(importer: Importer, reader: TableReader, handling: Handling, *, is_file: bool) -> Terms:
+    terms = Terms(empty_clears=handling.empty_clears, resubscribe=bool(handling.resubscribe))
+    if not is_file:  # A record has no empty cells, only fields that it leaves out.
+        return terms
+    optional = [column.name for column in importer.columns if not column.required or column.may_be_empty]
+    others = [reader.grid.header[position] for position in reader.other_positions]
+    return replace(
+        terms,
+        columns=[name for name in optional if name in reader.positions],
+        attributes=attribute_names(others) if importer.attributes else (),
+    )
 
 
 def _check_and_store(
     session: Session,
     importer: Importer,
     reader: TableReader,
+    survey: Survey | None,
     staged: Staged,
     handling: Handling,
     progress: Progress,
@@ -91,20 +133,29 @@ def _check_and_store(
     progress("Checking the rows")
     # Two imports of a kind would each find the same row missing. Reading the file held nobody up.
     lock(session, f"import {importer.name}")
+    notes = []
+    for reference in filter(None, [importer.own_ids, *importer.references]):
+        notes += checks.mend_float_ids(session, staged, reference, adds=reference is importer.own_ids)
+    erased = sum(checks.drop_erased(session, staged, reference) for reference in importer.references)
     unknown = [checks.reject_unknown_ids(session, staged, reference) for reference in importer.references]
     checks.reject_broken_rules(session, staged, importer)
     checks.drop_rejected(session, staged)
     duplicates, duplicate_rows = checks.drop_repeats(session, staged, importer)
     rejected = count_rejections(session, staged)
     if rejected and handling.keep_rejected:
-        handling.keep_rejected(rejected_file(session, staged, reader.grid))
+        handling.keep_rejected(rejected_file(session, staged, reader, handling.rejected_as_workbook))
 
     progress("Storing the rows")
+    if survey:
+        notes += survey.notes
+        if rejected and handling.skip_bad_rows:
+            notes += survey.heed(session, set(session.scalars(select(staged.rejections.c.line))))
     rows = resolved(importer, staged.rows)
     changes = importer.store(session, rows)
+    undecided = handling.resubscribe is None and changes.said_no_before > 0
     return ImportReport(
         kind=importer.name,
-        imported=not handling.dry_run and (handling.skip_bad_rows or not rejected),
+        imported=not handling.dry_run and not undecided and (handling.skip_bad_rows or not rejected),
         rows=staged.total,
         created=changes.created,
         updated=changes.updated,
@@ -114,7 +165,14 @@ def _check_and_store(
         rejected_rows=first_rejections(session, staged),
         duplicate_rows=duplicate_rows,
         unknown_ids=[ids for ids in unknown if ids],
-        notes=importer.notes(session, rows) + _how_it_was_read(importer, reader),
+        notes=importer.notes(session, rows) + notes + _how_it_was_read(importer, reader),
+        mailed=changes.mailed,
+        not_mailed=changes.not_mailed,
+        kept_unsubscribed=0 if handling.resubscribe else changes.said_no_before,
+        resubscribed=changes.said_no_before if handling.resubscribe else 0,
+        kept_cells=0 if handling.empty_clears else changes.empty_cells,
+        cleared_cells=changes.empty_cells if handling.empty_clears else 0,
+        erased=erased,
     )
 
 
@@ -125,6 +183,8 @@ def _how_it_was_read(importer: Importer, reader: TableReader) -> list[str]:
         f"“{shorten(header[at])}” as {name}" for name, at in reader.positions.items() if header[at] != name
     ]:
         notes.append(f"Columns matched: {', '.join(matched)}.")
+    if order := reader.shown_date_order():
+        notes.append(f"Dates were read {order}, as those past the 12th show.")
     if others := [header[position] for position in reader.other_positions]:
         lead, names = (
             ("Attributes", attribute_names(others)) if importer.attributes else ("Columns not used", others)

@@ -16,7 +16,7 @@ from digestlab.database.bulk import copy_in, refresh_statistics, temporary_table
 from digestlab.database.columns import Json, UtcDateTime
 from digestlab.errors import InputError
 from digestlab.files.reader import Batch, TableReader
-from digestlab.importing.importer import Importer
+from digestlab.importing.importer import Importer, Survey
 from digestlab.progress import Progress
 
 _SQL_TYPES: dict[pa.DataType, Any] = {
@@ -38,7 +38,12 @@ class Staged:
 
 @contextmanager
 def staged_file(
-    session: Session, importer: Importer, reader: TableReader, progress: Progress
+    session: Session,
+    importer: Importer,
+    reader: TableReader,
+    survey: Survey | None,
+    empty_clears: bool,
+    progress: Progress,
 ) -> Iterator[Staged]:
     batches = reader.batches(with_others=importer.attributes)
     first = next(batches)
@@ -53,7 +58,8 @@ def staged_file(
     ):
         total = 0
         for batch in chain([first], batches):
-            copy_in(session, rows, _frame(importer, batch))
+            frame = _frame(importer, batch, empty_clears)
+            copy_in(session, rows, survey.amend(frame, batch.others) if survey else frame)
             copy_in(session, rejections, pd.DataFrame(map(vars, batch.rejections)))
             total += len(batch.lines) + len(batch.rejections)
             progress("Reading the file", total, round(total / batch.progress) if batch.progress else None)
@@ -80,12 +86,13 @@ def _prepared(importer: Importer, batch: Batch) -> pd.DataFrame:
     return importer.prepare(batch.values.to_pandas(types_mapper=pd.ArrowDtype))
 
 
-def _frame(importer: Importer, batch: Batch) -> pd.DataFrame:
+def _frame(importer: Importer, batch: Batch, empty_clears: bool) -> pd.DataFrame:
     frame = _prepared(importer, batch).assign(line=batch.lines.to_numpy())
     if batch.others.num_columns:
         named = batch.others.rename_columns(attribute_names(batch.others.column_names))
         frame["attributes"] = [
-            {name: value for name, value in row.items() if value is not None} for row in named.to_pylist()
+            {name: value for name, value in row.items() if empty_clears or value is not None}
+            for row in named.to_pylist()
         ]
     return frame
 

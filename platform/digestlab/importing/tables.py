@@ -19,10 +19,22 @@ class Upload(Base):
     options: Mapped[dict[str, Any]]
     report: Mapped[dict[str, Any] | None]
     created_at: Mapped[datetime]
+    # The `Choices` of the last run, which the form shows again.
+    choices: Mapped[dict[str, Any] | None]
 
     @property
     def is_imported(self) -> bool:
         return self.report is not None and self.report["imported"]
+
+
+class Reading(Base):
+    """The `ReadOptions` that a header was last read with."""
+
+    __tablename__ = "readings"
+
+    kind: Mapped[str] = mapped_column(primary_key=True)
+    header_hash: Mapped[str] = mapped_column(primary_key=True)
+    options: Mapped[dict[str, Any]]
 
 
 class UploadFile(StrEnum):

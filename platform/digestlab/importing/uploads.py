@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from datetime import timedelta
 from functools import partial
 from io import BytesIO
@@ -17,12 +18,12 @@ from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.audit.log import record
-from digestlab.errors import ConflictError, NotFoundError
+from digestlab.errors import ConflictError, InputError, NotFoundError
 from digestlab.files.columns import shorten
 from digestlab.files.options import ReadOptions
 from digestlab.files.writers import save
 from digestlab.importing.importer import find_importer
-from digestlab.importing.preview import Preview, preview_file
+from digestlab.importing.preview import Preview, for_a_page, preview_file
 from digestlab.importing.report import BadRowsError
 from digestlab.importing.running import Handling, import_file
 from digestlab.importing.tables import Upload, UploadFile, UploadPiece
@@ -30,6 +31,15 @@ from digestlab.progress import Progress
 from digestlab.settings import current_settings
 
 _PIECE_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the form says beyond how to read the file. Each is a field of `Handling`."""
+
+    skip_bad_rows: bool = False
+    empty_clears: bool = False
+    resubscribe: bool | None = None
 
 
 def receive_upload(session: Session, kind: str, name: str, content: IO[bytes]) -> Upload:
@@ -52,13 +62,14 @@ def get_upload(session: Session, upload_id: int) -> Upload:
     return upload
 
 
-def set_options(session: Session, upload: Upload, options: ReadOptions) -> None:
+def set_options(session: Session, upload: Upload, options: ReadOptions, choices: Choices) -> None:
     """The last dry run no longer holds, so its report goes."""
     if upload.is_imported:
         raise ConflictError("This file is already imported. To import it again, upload it again.")
     if options != ReadOptions(**upload.options):
         _discard(session, upload, UploadFile.PREVIEW)
     upload.options, upload.report = options.model_dump(mode="json"), None
+    upload.choices = asdict(choices)
     _discard(session, upload, UploadFile.REJECTED)
     session.commit()
 
@@ -70,7 +81,7 @@ def preview_upload(session: Session, progress: Progress, upload_id: int) -> None
         return
     progress("Reading the file")
     with _local_copy(session, upload) as path:
-        preview = preview_file(find_importer(upload.kind), path, ReadOptions(**upload.options))
+        preview = preview_file(session, find_importer(upload.kind), path, ReadOptions(**upload.options))
     _discard(session, upload, UploadFile.PREVIEW)
     _keep(session, upload, UploadFile.PREVIEW, BytesIO(to_json(preview)))
     session.commit()
@@ -92,7 +103,15 @@ def import_upload(
         preview_upload(session, progress, upload_id)
     with _local_copy(session, upload) as path:
         rejected = path.parent.with_name("rejected.csv")
-        handling = Handling(dry_run, skip_bad_rows, partial(save, rejected))
+        choices = Choices(**upload.choices or {})
+        handling = Handling(
+            dry_run,
+            skip_bad_rows,
+            keep_rejected=partial(save, rejected),
+            rejected_as_workbook=None,
+            empty_clears=choices.empty_clears,
+            resubscribe=choices.resubscribe,
+        )
         try:
             options = ReadOptions(**upload.options)
             report = import_file(session, find_importer(upload.kind), path, options, handling, progress)
@@ -108,6 +127,11 @@ def import_upload(
     session.commit()
 
 
+def rejected_is_workbook(session: Session, upload: Upload) -> bool:
+    first = session.get(UploadPiece, (upload.id, UploadFile.REJECTED, 0))
+    return first is not None and first.content.startswith(b"PK")
+
+
 def delete_old_uploads(session: Session) -> None:
     """They hold addresses, which erasing a user can't reach."""
     oldest = clock.now() - timedelta(days=current_settings().imports.keep_uploads_days)
@@ -120,8 +144,11 @@ def _local_copy(session: Session, upload: Upload) -> Iterator[Path]:
     with TemporaryDirectory(prefix="digestlab-upload-") as folder:
         path = Path(folder, UploadFile.ORIGINAL, upload.name)
         path.parent.mkdir()
-        save(path, pieces_of(session, upload.id, UploadFile.ORIGINAL))
-        yield path
+        try:
+            save(path, pieces_of(session, upload.id, UploadFile.ORIGINAL))
+            yield path
+        except InputError as error:
+            raise InputError(for_a_page(error, path)) from None
 
 
 def pieces_of(session: Session, upload_id: int, file: UploadFile) -> Iterator[bytes]:

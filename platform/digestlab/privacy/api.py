@@ -3,9 +3,11 @@ from typing import Any
 from apiflask import APIBlueprint
 from pydantic import BaseModel, ConfigDict
 
+from digestlab.audience.users import find_user
 from digestlab.database import current_session
 from digestlab.privacy.erasing import erase_user
 from digestlab.privacy.exporting import export_user
+from digestlab.tracking.unsubscribing import record_refusal
 from digestlab.web.access import admin_only
 
 api = APIBlueprint("privacy_api", __name__, tag="Users")
@@ -28,6 +30,14 @@ class PersonalData(BaseModel):
 def export(key: str) -> PersonalData:
     """Export everything held about a user."""
     return PersonalData.model_validate(export_user(current_session(), key))
+
+
+@api.post("/unsubscribes/<path:key>")
+@api.output({}, status_code=204)
+def unsubscribe(key: str) -> str:
+    """Record that a user wants no more mail. Nothing undoes it."""
+    record_refusal(current_session(), find_user(current_session(), key))
+    return ""
 
 
 @api.delete("/personal-data/<path:key>")

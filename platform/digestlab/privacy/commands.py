@@ -5,6 +5,7 @@ from digestlab.database import current_session
 from digestlab.privacy.erasing import erase_user
 from digestlab.privacy.exporting import export_user
 from digestlab.terminal import print_json, warn
+from digestlab.tracking.unsubscribing import record_refusal
 
 
 @click.group()
@@ -18,6 +19,14 @@ def user() -> None:
 def export(user_id: str) -> None:
     """Print everything held about a user, as JSON."""
     print_json(export_user(current_session(), user_id))
+
+
+@user.command()
+@click.argument("user_id")
+def unsubscribe(user_id: str) -> None:
+    """Record that a user wants no more mail. Nothing undoes it."""
+    record_refusal(current_session(), find_user(current_session(), user_id))
+    click.echo("Recorded. Their address gets no more mail.")
 
 
 @user.command()

@@ -4,9 +4,11 @@ from sqlalchemy import delete, exists, select, update
 from sqlalchemy.orm import Session
 
 from digestlab import clock
-from digestlab.audience.tables import Suppression, User
+from digestlab.audience.refusals import release_address
+from digestlab.audience.tables import User
 from digestlab.audience.users import find_user
 from digestlab.audit.log import record
+from digestlab.importing.running import hold_imports
 from digestlab.privacy.personal_tables import erasable_columns
 from digestlab.sending.outbox import outbox_file
 from digestlab.sending.tables import Delivery, Send
@@ -14,10 +16,17 @@ from digestlab.tracking.outcomes import settle
 from digestlab.tracking.retention import delete_events
 
 
+def has_remains(session: Session, user: User) -> bool:
+    """Whether there is anything that erasing the user would delete."""
+    return any(session.scalar(select(exists().where(column == user.id))) for column in erasable_columns())
+
+
 def erase_user(session: Session, key: str) -> None:
-    """The user's id stays, so that the next import of the team's list can't bring them back."""
+    """The user's id stays, so that the next import of the team's list can't bring them back. So does a no."""
     settle(session)
+    hold_imports(session)
     user = find_user(session, key)
+    session.refresh(user)
     deliveries = session.execute(
         select(Delivery.id, Delivery.public_id, Send.key).join(Send).where(Delivery.user_id == user.id)
     ).all()
@@ -27,9 +36,8 @@ def erase_user(session: Session, key: str) -> None:
     # The quotation was chosen from their conversations, and a server's refusal may say anything.
     wiped = {"quotation": None, "quotation_author": None, "error": None}
     session.execute(update(Delivery).filter_by(user_id=user.id).values(wiped))
-    shared = exists().where(User.email == user.email, User.id != user.id)
-    session.execute(delete(Suppression).where(Suppression.email == user.email, ~shared))
-    user.email, user.language, user.attributes = None, None, {}
+    release_address(session, user)
+    user.language, user.attributes = None, {}
     user.subscribed = user.tracking_consent = False
     user.erased_at = user.erased_at or clock.now()
     record(session, "erased", f"user number {user.id}")

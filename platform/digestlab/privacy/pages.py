@@ -3,9 +3,11 @@ import json
 from flask import Blueprint, Response, flash, redirect, url_for
 from flask.typing import ResponseReturnValue
 
+from digestlab.audience.users import find_user
 from digestlab.database import current_session
 from digestlab.privacy.erasing import erase_user
 from digestlab.privacy.exporting import export_user
+from digestlab.tracking.unsubscribing import record_refusal
 from digestlab.web.access import admin_only
 
 pages = Blueprint("privacy", __name__, url_prefix="/privacy")
@@ -18,6 +20,13 @@ def export(key: str) -> Response:
     return Response(
         text, mimetype="application/json", headers={"Content-Disposition": "attachment; filename=user.json"}
     )
+
+
+@pages.post("/unsubscribe/<path:key>")
+def unsubscribe(key: str) -> ResponseReturnValue:
+    record_refusal(current_session(), find_user(current_session(), key))
+    flash("Recorded. Their address gets no more mail.")
+    return redirect(url_for("audience.show", key=key), 303)
 
 
 @pages.post("/erase/<path:key>")

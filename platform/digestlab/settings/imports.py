@@ -11,3 +11,6 @@ class ImportSettings(Section):
 
     keep_uploads_days: int = Field(7, ge=1)
     """How long an upload's report and rejected rows are kept, and the file itself if it wasn't imported."""
+
+    accept_lost_refusals: bool = False
+    """Import new addresses though the secret key that hashed erased people's refusals is lost."""

@@ -6,6 +6,8 @@ from sqlalchemy.orm import Session
 from digestlab import clock
 from digestlab.audience.suppressions import suppress
 from digestlab.audience.tables import User
+from digestlab.audit.log import record
+from digestlab.errors import ConflictError
 from digestlab.sending.tables import Delivery
 
 
@@ -20,3 +22,14 @@ def stop_mailing(session: Session, user: User, reason: str) -> None:
         suppress(session, [user.email], reason)
         user.unsubscribed_at = user.unsubscribed_at or clock.now()
         session.flush()
+
+
+def record_refusal(session: Session, user: User) -> None:
+    """For a no that reached an operator some other way, such as a reply or a call."""
+    if user.email is None:
+        raise ConflictError(
+            "This user is erased, so their address is not known. Suppress the address itself."
+        )
+    stop_mailing(session, user, "unsubscribe, recorded by an operator")
+    record(session, "unsubscribed", f"user number {user.id}")
+    session.commit()

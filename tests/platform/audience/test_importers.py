@@ -1,25 +1,14 @@
 import pytest
-from sqlalchemy import select, update
+from sqlalchemy import select, true, update
 
 from digestlab import clock
-from digestlab.audience.importers import HISTORY, USERS
+from digestlab.audience.importers import HISTORY
 from digestlab.audience.suppressions import suppress
 from digestlab.audience.tables import PastEmail, User
 from digestlab.audience.users import find_user, is_mailable, is_trackable
-from digestlab.files.options import ReadOptions
-from digestlab.importing.running import import_file
+from digestlab.importing.running import Handling
 from tests.support.factories import make_users
-from tests.support.files import refusal, written
-
-
-@pytest.fixture
-def load(session, tmp_path):
-    def load(content, importer=USERS, **options):
-        report = import_file(session, importer, written(tmp_path, content), ReadOptions(**options))
-        session.expire_all()
-        return report
-
-    return load
+from tests.support.files import refusal
 
 
 def keys(session, condition):
@@ -82,14 +71,6 @@ def test_a_no_in_either_subscription_column_wins(load, session):
     assert "No subscribed value for 1 user: they get the digest." in report.notes
 
 
-def test_a_refusal_under_an_unknown_header_is_not_filed_as_an_attribute(load, session):
-    content = "id,email,Status\n1,a@example.org,Subscribed\n2,b@example.org,Unsubscribed\n"
-    content += "3,c@example.org,Désabonné\n"
-    assert refusal(load, content).count("another column says") == 2
-    load(content, columns={"subscribed": "Status"})
-    assert keys(session, is_mailable()) == ["1"]
-
-
 def test_two_headers_for_one_attribute_are_refused(load):
     assert "both be the attribute plan_type" in refusal(
         load, "id,email,Plan type,plan_type\n1,a@example.org,a,b\n"
@@ -116,3 +97,32 @@ def test_a_past_email_is_named_after_its_day_and_opened_if_clicked(load, session
     emails = session.execute(select(PastEmail.send, PastEmail.opened, PastEmail.clicked).order_by("sent_at"))
     assert emails.all() == [("2026-01-06", True, True), ("w3", False, False)]
     assert load(content, HISTORY).unchanged == 2
+
+
+def test_ids_that_pandas_made_decimals_find_their_users(load, session, mailed):
+    load("id,email\n1,a@example.org\n2,b@example.org\n")
+    report = load("id,email,subscribed\n1.0,a@example.org,\n2.0,b@example.org,no\n3.0,c@example.org,\n")
+    assert (keys(session, true()), mailed()) == (["1", "2", "3"], ["1", "3"])
+    assert "user_id was read without its ending “.0” in 3 rows." in report.notes
+    assert load("user_id,sent_at,opened,clicked\n1.0,2026-01-05,1,0\n", HISTORY).created == 1
+
+
+def test_an_id_already_stored_with_its_decimal_stays_one_user(load, session):
+    make_users(session, 1, key="7.0")
+    for key in ("7.0", "7"):
+        assert load(f"id,email\n{key},u0@example.org\n").unchanged == 1
+
+
+def test_an_empty_cell_clears_only_when_asked_and_never_clears_a_no(load, session):
+    header = "id,email,language,subscribed,tracking_consent,plan,seats\n"
+    load(header.replace("\n", ",firm\n") + "1,a@example.org,fr,no,no,paid,3,Acme\n")
+    later = header + "1,a@example.org,,,,\\N,4\n2,b@example.org,,,,,\n"
+    assert load(later).kept_cells == 2
+    assert find_user(session, "1").attributes["plan"] == "paid"
+
+    report = load(later.replace("2,b", "3,c"), handling=Handling(empty_clears=True))
+    user = find_user(session, "1")
+    assert (report.cleared_cells, user.attributes) == (2, {"seats": "4", "firm": "Acme"})
+    assert (user.language, user.subscribed, user.tracking_consent) == (None, False, False)
+    assert find_user(session, "3").attributes == {}
+    assert load(later, handling=Handling(empty_clears=True)).unchanged == 2

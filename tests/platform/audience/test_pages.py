@@ -13,7 +13,7 @@ def listed(page):
     return re.findall(r'href="/users/([^"]+)"', page.text)
 
 
-def test_users_are_paged_and_searched_on_the_server(analyst, session):
+def test_users_are_paged_and_searched_on_the_server(admin, analyst, session):
     make_users(session, 60)
     suppress(session, ["u0@example.org"], "bounce")
     session.commit()
@@ -21,7 +21,7 @@ def test_users_are_paged_and_searched_on_the_server(analyst, session):
     rest = analyst.get(re.search(r'href="([^"]+)" rel="next"', first.text)[1])
     assert listed(first) + listed(rest) == [f"u{n}" for n in range(60)]
     assert re.findall(r"<strong>(\d+)</strong>", first.text) == ["60", "59", "59"]
-    assert listed(analyst.get("/users?q=U17@EXAMPLE")) == ["u17"]
+    assert listed(admin.get("/users?q=U17@EXAMPLE")) == ["u17"]
     assert listed(analyst.get("/users?q=_")) == []
 
 
@@ -56,3 +56,21 @@ def test_a_users_page_has_their_arm_reads_emails_and_labelled_events(admin, anal
     assert "Erase" in admin.get("/users/team/0").text
     assert "Read before" in analyst.get("/reads/team/0?q=before").text
     assert analyst.get("/users/nobody").status_code == 404
+
+
+def test_an_analyst_neither_sees_nor_finds_an_address(admin, analyst, session):
+    make_users(session, 1, attributes={"backup": "ann@home.example.org"})
+    make_users(session, 1, key="bo@example.org", email="bo@example.org")
+    for page in ("/users", "/users/u0", "/users?q=bo"):
+        text = analyst.get(page).text.replace("analyst@example.org", "")
+        assert not re.search(r"\w(@|%40)[\w.]*example", text)
+    assert listed(analyst.get("/users?q=u0@example")) == []
+    assert analyst.get("/suppressions").status_code == 403
+    assert "ann@home.example.org" in admin.get("/users/u0").text
+
+
+def test_a_refused_address_stays_in_its_box(admin):
+    page = admin.post(
+        "/suppressions", data={"email": "ann@"}, headers={"Referer": "http://localhost/suppressions"}
+    )
+    assert (page.status_code, 'value="ann@"' in page.text) == (422, True)

@@ -1,4 +1,5 @@
 import io
+import re
 from datetime import timedelta
 
 import pytest
@@ -8,6 +9,7 @@ from digestlab import clock
 from digestlab.audience.tables import User
 from digestlab.importing import pages, uploads
 from digestlab.importing.tables import UploadPiece
+from tests.support.factories import make_users
 
 USERS = "Customer ID;Contact;Plan\n007;a@example.org;<b>gold</b>\n008;nobody;free\n"
 
@@ -48,7 +50,7 @@ def test_bad_rows_stop_an_upload_until_they_are_skipped(admin, session, press):
 
     assert "The good rows are in" in press("import", skip_bad_rows="on")
     assert session.scalar(select(User.attributes)) == {"plan": "<b>gold</b>"}
-    assert admin.get(f"{press.page}/rejected.csv").text.splitlines()[1].endswith(";008;nobody;free")
+    assert admin.get(f"{press.page}/rejected.csv").text.splitlines()[1].endswith(';"=""008""";nobody;free')
     assert set(session.scalars(select(UploadPiece.file))) == {"rejected"}
     assert admin.post(press.page, data={"step": "import"}).status_code == 409
 
@@ -90,3 +92,71 @@ def test_a_large_file_is_previewed_by_a_worker(admin, run_jobs, monkeypatch):
     assert "The preview is not ready" in admin.get("/imports/1").text
     run_jobs()
     assert "Customer ID (matched)" in admin.get(job, follow_redirects=True).text
+
+
+def test_a_dry_run_and_a_mistyped_zone_keep_the_form(admin, press):
+    assert (
+        len(re.findall(r'value="on" checked', press("dry-run", skip_bad_rows="on", empty_clears="on"))) == 2
+    )
+    typed = {"step": "import", "column:language": "=Plan", "timezone": "Paris", "skip_bad_rows": "on"}
+    page = admin.post(press.page, data=typed, headers={"Referer": f"http://localhost{press.page}"}).text
+    for kept in (
+        "“Paris” is not a time zone",
+        'value="Paris"',
+        'value="=Plan" selected',
+        'value="on" checked',
+    ):
+        assert kept in page
+
+
+def test_values_are_chosen_in_the_preview_and_shown_for_the_next_file(admin, run_jobs):
+    content = "id,email,Mon statut\n1,a@example.org,A=1\n2,b@example.org,parti\n"
+    page = upload(admin, content).location
+    fields = re.findall(r'name="(value:[^"]+)"', admin.get(page).text)
+    admin.post(
+        page, data={"step": "import", "afresh": "yes", **dict(zip(fields, ["yes", "no"], strict=True))}
+    )
+    run_jobs()
+    assert "1 user will be mailed, and 1 will not" in admin.get(page).text
+    following = admin.get(upload(admin, content).location).text
+    assert "“parti” under “Mon statut” as no mail" in following
+    assert re.findall(r'value="(yes|no)" selected', following) == ["yes", "no"]
+
+
+@pytest.mark.parametrize(("answer", "subscribed"), [("yes", True), ("no", False)])
+def test_an_upload_asks_before_it_subscribes_anyone_again(admin, run_jobs, session, answer, subscribed):
+    make_users(session, 1, subscribed=False)
+    page = upload(admin, "id,email,subscribed\nu0,u0@example.org,yes\n").location
+    admin.post(page, data={"step": "import"})
+    run_jobs()
+    assert "would subscribe 1 user again" in admin.get(page).text
+    admin.post(page, data={"step": "import", "resubscribe": answer})
+    run_jobs()
+    assert "The whole file is in" in admin.get(page).text
+    assert session.scalar(select(User.subscribed)) is subscribed
+
+
+@pytest.mark.parametrize(
+    ("kind", "content", "cause"),
+    [
+        ("users", "id,contact\n1,a\n", "No column for email"),
+        ("users", "id,uid,email\n1,2,a@example.org\n", "could be user_id"),
+        ("users", "id,email,status\n1,a@example.org,odd\n", "Not understood"),
+        ("reads", "user_id,document_id,read_at\n1,a,01/02/2026\n", "reads both ways"),
+        ("reads", "user_id;document_id;read_at;seconds\n1;a;2026-01-02;1,234\n", "decimal mark"),
+    ],
+)
+def test_no_page_of_an_upload_names_a_flag(admin, run_jobs, kind, content, cause):
+    page = upload(admin, content, kind).location
+    job = admin.post(page, data={"step": "import"}).location
+    run_jobs()
+    for text in (admin.get(page).text, admin.get(job).text):
+        assert (cause in text, re.findall(r"--[a-z]+|digestlab-upload", text)) == (True, [])
+
+
+def test_the_preview_shows_a_day_as_that_day(admin):
+    page = upload(
+        admin, "email,date\na@example.org,2026-01-05\nb@example.org,2026-01-05 00:30\n", "suppressions"
+    )
+    shown = admin.post(page.location, data={"timezone": "Europe/Paris"}, follow_redirects=True).text
+    assert re.findall(r"<td>(2026[^<]*)", shown) == ["2026-01-05", "2026-01-05 00:30 CET"]

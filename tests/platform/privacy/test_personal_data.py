@@ -3,14 +3,17 @@ import json
 import pytest
 from sqlalchemy import select
 
+from digestlab import clock
 from digestlab.audience.importers import USERS
 from digestlab.audience.tables import User
 from digestlab.audience.users import is_mailable
 from digestlab.experiments.tables import Assignment
 from digestlab.importing.running import import_records
+from digestlab.privacy.erasing import has_remains
 from digestlab.sending.outbox import outbox_file
 from tests.support.experiments import make_history, start_experiment
 from tests.support.factories import make_documents, make_reads, make_users
+from tests.support.files import written
 from tests.support.sends import make_deliveries, make_send
 from tests.support.tracking import BROWSER, Inbox
 
@@ -123,3 +126,28 @@ def test_only_a_willing_admin_erases_or_exports(session, cli, analyst):
         403,
     )
     assert session.scalar(select(User.email)) == "u0@example.org"
+
+
+@pytest.mark.parametrize(
+    ("kind", "header", "cells"),
+    [
+        ("reads", "document_id,read_at", "d0,2026-01-05"),
+        ("history", "sent_at,opened,clicked", "2026-01-05,1,1"),
+        ("conversations", "conversation_id,written_at,text", "c,2026-01-05,Hello"),
+        ("lists", "document_id", "d0"),
+    ],
+)
+def test_every_kind_of_import_leaves_an_erased_user_out(session, cli, tmp_path, kind, header, cells):
+    users, _ = make_users(session, 2), make_documents(session, ["One"])
+    cli("user", "erase", "u0", "--yes")
+    report = cli.json("import", kind, written(tmp_path, f"user_id,{header}\nu0,{cells}\nu1,{cells}\n"))
+    assert (report["created"], report["erased"]) == (1, 1)
+    assert [has_remains(session, user) for user in users] == [False, True]
+
+
+def test_what_an_erased_user_still_has_can_be_erased_again(session, admin):
+    (user,) = make_users(session, 1, email=None, erased_at=clock.now())
+    make_reads(session, user, make_documents(session, ["One"]))
+    assert "Erase again" in admin.get("/users/u0").text
+    assert "Erase again" not in admin.post("/privacy/erase/u0", follow_redirects=True).text
+    assert not has_remains(session, user)

@@ -1,0 +1,203 @@
+"""Reads who may be mailed from every column of a users file that says so, and asks where it can't tell."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from sqlalchemy.orm import Session
+
+from digestlab.audience.refusals import keep_refusals
+from digestlab.audience.tables import RefusalKind
+from digestlab.audience.wording import SUSPECT, Meaning, Topic, meaning, spelling, topic_of
+from digestlab.errors import InputError
+from digestlab.files.cells import cell_batches
+from digestlab.files.columns import ColumnContext, ValueType, candidates, fold, shorten
+from digestlab.files.options import ReadOptions, UnsettledError
+from digestlab.files.reader import TableReader
+from digestlab.files.values import map_distinct, parse_address
+from digestlab.importing.questions import ANY_OTHER, UNCLEAR_ANSWER, Question
+from digestlab.importing.report import count
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_NAMED = {"subscribed": Topic.OPT_IN, "unsubscribed": Topic.OPT_OUT, "unsubscribed_at": Topic.TRACE}
+_ALLOWS = {Meaning.YES: True, Meaning.NO: False}
+_VALUES_ASKED = 20
+
+
+@dataclass
+class _Source:
+    """A column that may speak of mail, and what was seen in it."""
+
+    header: str
+    topic: Topic
+    answers: dict[str, bool]
+    rows: Counter[Meaning] = field(default_factory=Counter)
+    empty: int = 0
+    unknown: dict[str, str] = field(default_factory=dict)
+    """The first few values that aren't understood, by their spelling."""
+
+    @classmethod
+    def of(cls, header: str, topic: Topic, options: ReadOptions) -> "_Source":
+        given = [values for name, values in options.values.items() if fold(name) == fold(header)]
+        return cls(header, topic, {spelling(v): mail for values in given for v, mail in values.items()})
+
+    def meaning(self, cell: str) -> Meaning:
+        word = spelling(cell)
+        found = meaning(self.topic, word)
+        answer = self.answers.get(word, self.answers.get(ANY_OTHER) if found is Meaning.UNKNOWN else None)
+        return found if answer is None else Meaning.YES if answer else Meaning.NO
+
+    def allows(self, cells: pa.Array) -> pa.Array:
+        return map_distinct(cells.fill_null(""), lambda cell: _ALLOWS.get(self.meaning(cell)), pa.bool_())
+
+    def see(self, cells: pa.Array) -> None:
+        self.empty += cells.null_count
+        if self.topic is Topic.OTHER and not self.answers:
+            cells = cells.filter(pc.match_substring_regex(cells, SUSPECT))
+        for entry in cells.fill_null("").value_counts().to_pylist():
+            found = self.meaning(entry["values"])
+            self.rows[found] += entry["counts"]
+            if found is Meaning.UNKNOWN and len(self.unknown) <= _VALUES_ASKED:
+                self.unknown.setdefault(spelling(entry["values"]), entry["values"][:500])
+
+
+def _named_source(name: str, header: str, options: ReadOptions) -> _Source:
+    """A header that points the other way than the column it was chosen for is not taken on trust."""
+    backwards = [Topic.OPT_OUT, Topic.OBSTACLE] if name == "subscribed" else [Topic.OPT_IN]
+    return _Source.of(header, Topic.UNCLEAR if topic_of(header) in backwards else _NAMED[name], options)
+
+
+def _parse(name: str, cells: pa.Array, context: ColumnContext) -> pa.Array:
+    allows = _named_source(name, context.full_header, context.options).allows(cells)
+    return allows if name == "subscribed" else pc.invert(allows)
+
+
+SUBSCRIBED = ValueType(UNCLEAR_ANSWER, partial(_parse, "subscribed"))
+UNSUBSCRIBED = ValueType(UNCLEAR_ANSWER, partial(_parse, "unsubscribed"))
+
+
+class ConsentSurvey:
+    """One pass over the file. Any column can say no, and no wins."""
+
+    def __init__(self, reader: TableReader) -> None:
+        self._reader = reader
+        header, options = reader.grid.header, reader.options
+        if absent := [
+            name for name in (*options.values, *options.unrelated) if fold(name) not in map(fold, header)
+        ]:
+            raise InputError(f"The file has no column “{shorten(absent[0])}”.")
+        self._named = {
+            position: _named_source(name, header[position], options)
+            for name, position in reader.positions.items()
+            if name in _NAMED
+        }
+        self._others = {
+            position: _Source.of(header[position], self._topic(position), options)
+            for position in reader.other_positions
+        }
+        sources = self._named | self._others
+        for batch in cell_batches(reader.grid):
+            for position, source in sources.items():
+                source.see(batch.column(position))
+        self._speaking = [s for s in self._others.values() if s.rows[Meaning.YES] or s.rows[Meaning.NO]]
+        self._check_bare_consent()
+        asked = [self._question(source, is_named=at in self._named) for at, source in sources.items()]
+        self.questions = [question for question in asked if question.answers or question.unrelated]
+        self.notes = [
+            f"“{shorten(source.header)}” was read for who may be mailed: "
+            f"it says no in {count(source.rows[Meaning.NO], 'row')}."
+            for source in self._speaking
+        ]
+
+    def amend(self, frame: "pd.DataFrame", others: pa.Table) -> "pd.DataFrame":
+        allowed = pa.array(frame["subscribed"], pa.bool_())
+        for source in self._speaking:
+            said = source.allows(others[source.header].combine_chunks())
+            allowed = pc.coalesce(pc.and_(allowed, said), allowed, said)
+        return frame.assign(subscribed=allowed.to_pylist()).astype({"subscribed": "boolean"})
+
+    def heed(self, session: Session, rejected_lines: Collection[int]) -> list[str]:
+        """A no holds even if something else in its row is wrong."""
+        sources, addresses = self._named | self._others, set()
+        for batch in cell_batches(self._reader.grid):
+            bad = pa.array([line in rejected_lines for line in batch.lines], pa.bool_())
+            emails = batch.column(self._reader.positions["email"]).filter(bad)
+            for position, source in sources.items():
+                if source.rows[Meaning.NO]:
+                    refusing = emails.filter(pc.invert(source.allows(batch.column(position).filter(bad))))
+                    addresses |= {parse_address(cell) for cell in refusing.drop_null().to_pylist()}
+        valid = [address for address in addresses if address]
+        keep_refusals(session, valid, RefusalKind.IMPORTED)
+        return [f"Said no in a rejected row, and not mailed: {count(len(valid), 'person')}."] if valid else []
+
+    def _topic(self, position: int) -> Topic:
+        header, options = self._reader.grid.header, self._reader.options
+        unread = [column for column in self._reader.columns if options.columns.get(column.name) == ""]
+        if any(position in candidates(column, header, {}) for column in unread):
+            return Topic.ELSEWHERE
+        topic = topic_of(header[position])
+        dismissed = topic is Topic.STATUS and options.columns.get("subscribed") == ""
+        return Topic.OTHER if dismissed or self._is_unrelated(header[position]) else topic
+
+    def _is_unrelated(self, header: str) -> bool:
+        return fold(header) in map(fold, self._reader.options.unrelated)
+
+    def _question(self, source: _Source, *, is_named: bool) -> Question:
+        unknown = list(source.unknown.values())
+        if not is_named and self._is_ticked_or_empty(source):
+            unknown.append("")
+        if source.topic is Topic.STATUS and _all_clear(source):
+            unknown = []
+        answers: dict[str, bool | None] = {**source.answers, **dict.fromkeys(unknown[:_VALUES_ASKED])}
+        if len(unknown) > _VALUES_ASKED:
+            answers[ANY_OTHER] = None
+        return Question(
+            source.header, answers, bool(unknown) and not is_named, self._is_unrelated(source.header)
+        )
+
+    def _is_ticked_or_empty(self, source: _Source) -> bool:
+        """A form's box that wasn't ticked is often exported as nothing, and so is a question never put."""
+        if source.topic is not Topic.OPT_IN or "" in source.answers or "subscribed" in self._reader.positions:
+            return False
+        # Brevo leaves DOUBLE_OPT-IN empty for whoever subscribed in one step.
+        is_second_step = fold(source.header).startswith("double")
+        return (
+            bool(source.empty and source.rows[Meaning.YES] and not source.rows[Meaning.NO])
+            and not is_second_step
+        )
+
+    def _check_bare_consent(self) -> None:
+        """ "Consent" is about tracking beside a column about mail. Alone, it may be that column."""
+        reader = self._reader
+        position = reader.positions.get("tracking_consent")
+        if position is None or self._named or self._speaking or "tracking_consent" in reader.options.columns:
+            return
+        source = _Source(reader.grid.header[position], Topic.OPT_IN, {})
+        if "consent" not in fold(source.header) or "tracking" in fold(source.header):
+            return
+        for batch in cell_batches(reader.grid):
+            source.see(batch.column(position))
+        if source.rows[Meaning.NO]:
+            raise UnsettledError(
+                f"“{source.header}” could be consent to mail or to tracking.",
+                f"Say which with --column subscribed={source.header} "
+                f"or --column tracking_consent={source.header}.",
+                "Choose it under Columns, for subscribed or for tracking_consent.",
+            )
+
+
+def _all_clear(source: _Source) -> bool:
+    """Everyone is `active`, or nobody is `blocked`: there is nothing to ask."""
+    is_good = re.fullmatch(r"(is)?(active|actif|enabled|confirmed)", fold(source.header))
+    is_bad = re.fullmatch(
+        r"(is)?(inactive|inactif|disabled|blocked|banned|suspended|archived)", fold(source.header)
+    )
+    clear = Meaning.YES if is_good else Meaning.NO if is_bad else None
+    return all(meaning(Topic.OPT_IN, word) is clear for word in source.unknown)

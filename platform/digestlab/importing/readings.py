@@ -1,0 +1,103 @@
+"""How each header was last read, so that the next file like it, or its mended rows, are read the same way."""
+
+from collections.abc import Sequence
+from hashlib import sha256
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from digestlab.database.dialects import upsert
+from digestlab.files.columns import REJECTION_HEADERS, fold, shorten
+from digestlab.files.options import ReadOptions
+from digestlab.files.reader import TableReader, open_table
+from digestlab.importing.importer import Importer
+from digestlab.importing.tables import Reading
+
+# The encoding and the sheet belong to one file: its rejected rows come back in another.
+_SPELLINGS = {"timezone": "times in {}", "date_order": "dates {}", "decimal_mark": "decimal {}"}
+_KEPT = {"columns", "values", "unrelated", *_SPELLINGS}
+
+
+def open_as_before(
+    session: Session, importer: Importer, path: Path, given: ReadOptions
+) -> tuple[TableReader, str | None]:
+    """A reader whose options are filled in from memory, and a sentence that says with what."""
+    reader = open_table(path, importer.columns, given)
+    if given.afresh:
+        return reader, None
+    added = _not_given(_recalled(session, importer, reader.grid.header), given)
+    if added == ReadOptions():
+        return reader, None
+    values = {
+        header: added.values.get(header, {}) | given.values.get(header, {})
+        for header in added.values | given.values
+    }
+    options = given.model_copy(
+        update={name: getattr(given, name) or getattr(added, name) for name in _SPELLINGS}
+        | {"columns": added.columns | given.columns, "values": values}
+        | {"unrelated": added.unrelated + given.unrelated}
+    )
+    sentence = f"Read as the last file with this header was: {'; '.join(_in_words(added))}."
+    return TableReader(reader.grid, importer.columns, options), sentence
+
+
+def remember(session: Session, importer: Importer, reader: TableReader, *, file: bool, rejects: bool) -> None:
+    """For the next `file` with this header, and for the `rejects` of this one when they come back."""
+    shown = {"date_order": reader.options.date_order or reader.shown_date_order()}
+    options = reader.options.model_copy(update=shown).model_dump(mode="json", include=_KEPT)
+    plain = [cell for cell in reader.grid.header if cell not in REJECTION_HEADERS]
+    for header in compress([plain, [*REJECTION_HEADERS, *plain]], [file, rejects]):
+        adding = upsert(session, Reading.__table__).values(
+            kind=importer.name, header_hash=_hash(header), options=options
+        )
+        session.execute(
+            adding.on_conflict_do_update(index_elements=["kind", "header_hash"], set_={"options": options})
+        )
+
+
+def _recalled(session: Session, importer: Importer, header: Sequence[str]) -> ReadOptions:
+    query = select(Reading.options).filter_by(kind=importer.name, header_hash=_hash(header))
+    return ReadOptions(**session.scalar(query) or {})
+
+
+def _not_given(before: ReadOptions, given: ReadOptions) -> ReadOptions:
+    """Whatever is said now about a header replaces what was said about it before."""
+    named = {fold(header) for header in (*given.columns.values(), *given.unrelated)} - {""}
+    answered = named | set(map(fold, given.values))
+    left: dict[str, Any] = {name: getattr(before, name) for name in _SPELLINGS if not getattr(given, name)}
+    left["columns"] = {
+        name: header
+        for name, header in before.columns.items()
+        if name not in given.columns and fold(header) not in named
+    }
+    left["unrelated"] = [header for header in before.unrelated if fold(header) not in answered]
+    left["values"] = {
+        header: kept
+        for header, values in before.values.items()
+        if fold(header) not in map(fold, given.unrelated)
+        and (kept := {v: mail for v, mail in values.items() if v not in given.values.get(header, {})})
+    }
+    return ReadOptions(**left)
+
+
+def _in_words(options: ReadOptions) -> list[str]:
+    return [
+        *(
+            f"“{shorten(header)}” as {name}" if header else f"{name} not read"
+            for name, header in options.columns.items()
+        ),
+        *(
+            f"“{shorten(value)}” under “{shorten(header)}” as {'mail' if mail else 'no mail'}"
+            for header, values in options.values.items()
+            for value, mail in values.items()
+        ),
+        *(f"“{shorten(header)}” as not about mail" for header in options.unrelated),
+        *(words.format(value) for name, words in _SPELLINGS.items() if (value := getattr(options, name))),
+    ]
+
+
+def _hash(header: Sequence[str]) -> str:
+    return sha256("\n".join(sorted(filter(None, map(fold, header)))).encode()).hexdigest()

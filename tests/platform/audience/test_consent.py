@@ -1,0 +1,142 @@
+"""Which columns of a users file say no, and what is asked when that isn't clear."""
+
+import pytest
+from sqlalchemy import select
+
+from digestlab.audience.tables import User
+from digestlab.importing.running import Handling
+from tests.support.files import refusal, written
+
+on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
+# The headers after the id and the address, a willing person's cells, and an unwilling one's.
+EXPORTS = {
+    "listmonk": ("uuid", "name,attributes,status", "Ann,{},enabled", "Bo,{},blocklisted"),
+    "mailchimp unsubscribed": (
+        "EUID",
+        "OPTIN_TIME,OPTIN_IP,UNSUB_TIME,UNSUB_CAMPAIGN_TITLE,UNSUB_REASON,LEID",
+        "2025-01-02 10:00:00,192.0.2.1,,,,1",
+        "2025-01-02 10:00:00,,2025-06-01 08:00:00,June,Too often,2",
+    ),
+    "mailchimp cleaned": ("EUID", "CLEAN_TIME,CLEAN_CAMPAIGN_TITLE", ",", "2025-06-01 08:00:00,June"),
+    "mailchimp api": ("id", "status", "subscribed", "transactional"),
+    "ghost": ("id", "subscribed_to_emails,complimentary_plan,deleted_at", "true,false,", "false,true,"),
+    "substack": ("id", "active_subscription,plan,email_disabled", "false,other,false", "true,paid,true"),
+    "mautic": ("id", "doNotContact,state", ",Ohio", "1,Texas"),
+    "brevo": ("CONTACT ID", "DOUBLE_OPT-IN,SMS_BLACKLISTED,EMAIL_BLACKLISTED", ",Yes,No", "Yes,No,Yes"),
+    "hubspot": (
+        "Record ID",
+        "Lead Status,Marketing contact status,Unsubscribed from all email",
+        "Open,Marketing contact,",
+        "New,Marketing contact,true",
+    ),
+    "hubspot bounce": ("Record ID", "Email hard bounce reason", "", "Unknown user"),
+    "salesforce": (
+        "Id",
+        "DoNotCall,HasOptedOutOfFax,HasOptedOutOfEmail",
+        "true,true,false",
+        "false,false,true",
+    ),
+    "salesforce bounce": ("Id", "CleanStatus,IsEmailBounced,EmailBouncedDate", "Pending,0,", "Pending,1,"),
+    "désinscrit": ("id", "Désinscrit", "non", "oui"),
+    "statut": ("id", "Statut", "Abonnée", "Désabonnée"),
+    "ne pas contacter": ("id", "Ne pas contacter", "", "X"),
+    "date de désinscription": ("id", "Date de désinscription", "", "03/04/2025"),
+    "newsletter": ("id", "Newsletter", "oui", "non"),
+    "the header's own word": ("id", "unsubscribed", "subscribed", "unsubscribed"),
+    "a no beside a yes": ("id", "subscribed,Bounced", "yes,no", "yes,yes"),
+    "a link is no answer": ("id", "Unsubscribed by link", "https://example.org/u", "true"),
+}
+
+
+def two_people(headers, willing, unwilling, id_header="id"):
+    return f"{id_header},email,{headers}\na,a@example.org,{willing}\nb,b@example.org,{unwilling}\n"
+
+
+@on_sqlite
+@pytest.mark.parametrize("export", EXPORTS.values(), ids=EXPORTS)
+def test_a_no_is_read_as_other_tools_export_it(load, mailed, export):
+    report = load(two_people(*export[1:], id_header=export[0]))
+    assert (mailed(), report.mailed, report.not_mailed) == (["a"], 1, 1)
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    ("header", "first", "second"),
+    [
+        ("Status", "active", "lapsed"),
+        ("status", "1", "2"),
+        ("is_active", "true", "false"),
+        ("Soft bounces", "0", "3"),
+        ("Not unsubscribed", "yes", "no"),
+        ("Email preference", "weekly", "never"),
+        ("Accord RGPD", "oui", "non"),
+        ("Lead opt-in", "yes", "no"),
+        ("Newsletter", "x", ""),
+        ("Tags", "vip", "vip; Do Not Email"),
+        ("state", "active", "cancelled"),
+        ("consent", "yes", "no"),
+    ],
+)
+def test_what_may_be_about_mail_and_is_not_understood_stops_the_import(load, mailed, header, first, second):
+    message = refusal(load, two_people(header, first, second), handling=Handling(skip_bad_rows=True))
+    assert (f"“{header}”" in message, "--column" in message, mailed()) == (True, True, [])
+
+
+@on_sqlite
+def test_ordinary_columns_raise_no_question(load, mailed):
+    headers = "status,Marital status,is_active,subscription_type,SMS opt-in,consent_date,paid"
+    load(two_people(headers, "paid,single,true,yearly,no,2025-01-01,no", "free,,true,,unsubscribed,,yes"))
+    assert mailed() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        (["--column", "subscribed=Status"], ["a"]),
+        (["--column", "unsubscribed=Status"], ["b"]),
+        (["--mail-if", "status=1", "--no-mail-if", "Status=*"], ["a"]),
+        (["--not-about-mail", "Status"], ["a", "b"]),
+    ],
+)
+def test_a_question_is_answered_once(cli, mailed, tmp_path, answer, expected):
+    cli("import", "users", written(tmp_path, two_people("Status", "1", "0")), *answer)
+    assert mailed() == expected
+    later = "Status,email,id\n1,c@example.org,aa\n0,d@example.org,bb\n"
+    assert "Read as the last file with this header" in cli("import", "users", written(tmp_path, later)).stdout
+    assert mailed() == sorted(expected + [key * 2 for key in expected])
+    assert "Not understood" in cli.refused("import", "users", written(tmp_path, later), "--afresh")
+
+
+def test_a_column_that_is_not_about_mail_is_asked_about_once_it_holds_a_refusal(load):
+    load(two_people("Status", "gold", "silver"), unrelated=["Status"])
+    assert "“unsubscribed”" in refusal(load, two_people("Status", "gold", "unsubscribed"))
+
+
+def test_a_column_chosen_backwards_is_not_taken_on_trust(load):
+    content = two_people("do_not_contact", "false", "true")
+    assert "2 of 2 rows are bad" in refusal(load, content, columns={"subscribed": "do_not_contact"})
+
+
+def test_a_no_holds_though_its_row_is_rejected(load, mailed):
+    load("id,email\na,a@example.org\nb,b@example.org\n")
+    rows = "a,a@example.org,Klingon,yes\nb,b@example.org,Klingon,no\n"
+    rows += ",c@example.org,en,no\nc,c@example.org,en,yes\n"
+    load("id,email,language,subscribed\n" + rows, handling=Handling(skip_bad_rows=True))
+    assert mailed() == ["a"]
+
+
+def test_the_api_reads_attributes_with_the_same_care(api, mailed, session):
+    def post(attributes, **options):
+        row = {"user_id": "a", "email": "a@example.org", "attributes": attributes}
+        return api.post("/api/v1/users", json={"rows": [row]} | options)
+
+    asked = post({"status": "lapsed"})
+    assert (asked.status_code, asked.json["detail"]) == (422, {"questions": {"status": ["lapsed"]}})
+    assert "--" not in asked.json["message"]
+    assert post({"status": "lapsed"}, not_about_mail=["status", "tier"]).json["mailed"] == 1
+    assert post({"opt out": True}).json["not_mailed"] == 1
+    assert post({"status": "back"}, mail_if={"status": {"back": True}}).json["kept_unsubscribed"] == 1
+    assert mailed() == []
+    assert post({"opt out": False}, resubscribe=True).json["resubscribed"] == 1
+    assert session.scalar(select(User.subscribed))
