@@ -103,7 +103,8 @@ _UNWILLING = _phrases(
 )
 _HALTED = _phrases(
     "inactive, inactif, disabled, blocked, bloque, bloquee, denied, declined, refused, refuse, refusee, "
-    "revoked, withdrawn, unconfirmed, pending, en attente, transactional, archived, deleted, invalid, invalide"
+    "revoked, withdrawn, unconfirmed, pending, en attente, transactional, archived, deleted, "
+    "invalid, invalide"
 )
 _PLANS = _phrases("paid, free, comped, trial, trialing, premium, customer, client, payant, gratuit")
 _REFUSAL = _words(

@@ -85,8 +85,10 @@ def candidates(column: Column, header: Sequence[str], chosen: Mapping[str, str])
         return []
     if column.name in chosen and name in header:
         return [position for position, cell in enumerate(header) if cell == name]
-    usual = [] if column.name in chosen else [(fold, column.aliases), (fold, column.fallbacks)]
-    for spell, names in [(str.casefold, (name,)), (fold, (name,)), *usual]:
+    attempts: list[tuple[Callable[[str], str], Sequence[str]]] = [(str.casefold, [name]), (fold, [name])]
+    if column.name not in chosen:
+        attempts += [(fold, column.aliases), (fold, column.fallbacks)]
+    for spell, names in attempts:
         wanted = set(map(spell, names)) - {""}
         if found := [position for position, cell in enumerate(header) if spell(cell) in wanted]:
             return found

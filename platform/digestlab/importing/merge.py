@@ -23,6 +23,7 @@ from sqlalchemy.orm import Session
 from digestlab.database.bulk import refresh_statistics
 from digestlab.database.dialects import comparable_json, overlay_json
 from digestlab.database.json_objects import without_nulls
+from digestlab.importing.bare_days import realign
 from digestlab.importing.report import Changes
 from digestlab.importing.terms import terms_of
 
@@ -55,6 +56,7 @@ def merge(
     table: Table = model.__table__
     given = _given(table, rows, renamed)
     terms = terms_of(session)
+    realign(session, table, given, key, terms.zone)
     in_file = {(renamed or {}).get(name, name) for name in terms.columns}
     fresh = _with_defaults(session, table, given, defaults or {})
     clearable = {name: fresh[name] for name in given if name in in_file - {*key, *never_cleared}}

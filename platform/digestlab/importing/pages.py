@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from urllib.parse import quote, unquote
 
 from flask import Blueprint, Response, abort, redirect, render_template, request, stream_with_context, url_for
@@ -94,9 +94,13 @@ def rejected(upload_id: int) -> Response:
     upload = uploads.get_upload(current_session(), upload_id)
     if not upload.report or not upload.report["rejected"]:
         abort(404, "No row of this file was rejected.")
-    pieces = uploads.pieces_of(current_session(), upload.id, UploadFile.REJECTED)
+
+    def pieces() -> Iterator[bytes]:
+        # The request's first session is closed by the time this runs, and would never be closed again.
+        yield from uploads.pieces_of(current_session(), upload_id, UploadFile.REJECTED)
+
     suffix = "xlsx" if uploads.rejected_is_workbook(current_session(), upload) else "csv"
-    response = Response(stream_with_context(pieces), content_type=_MEDIA_TYPES[suffix])
+    response = Response(stream_with_context(pieces()), content_type=_MEDIA_TYPES[suffix])
     response.headers.set("Content-Disposition", "attachment", filename=f"{upload.kind}-rejected.{suffix}")
     return response
 

@@ -116,6 +116,7 @@ def _terms(importer: Importer, reader: TableReader, handling: Handling, *, is_fi
     others = [reader.grid.header[position] for position in reader.other_positions]
     return replace(
         terms,
+        zone=reader.options.zone,
         columns=[name for name in optional if name in reader.positions],
         attributes=attribute_names(others) if importer.attributes else (),
     )

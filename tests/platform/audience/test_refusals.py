@@ -1,11 +1,14 @@
 """A no belongs to the address."""
 
+from uuid import uuid4
+
 import pytest
-from sqlalchemy import select
+from sqlalchemy import insert, select
 
 from digestlab import clock
 from digestlab.audience.importers import SUPPRESSIONS
 from digestlab.audience.tables import Refusal, Suppression, User
+from digestlab.database import Database, schema
 from digestlab.importing.running import Handling
 from tests.support.factories import make_users
 from tests.support.files import refusal, written
@@ -155,3 +158,28 @@ def test_an_imported_complaint_outweighs_a_bounce(load, cli):
     assert load("email,reason\nbo@example.org,complaint\n", SUPPRESSIONS).updated == 1
     for name in ("ann", "bo"):
         assert "refused the mail" in cli.refused("suppressions", "lift", f"{name}@example.org")
+
+
+def test_an_upgrade_honours_the_noes_that_were_filed_as_attributes(request, settings, tmp_path):
+    url = f"sqlite:///{tmp_path}/old.db"
+    if settings.on_postgresql:
+        url = request.getfixturevalue("postgresql").create(uuid4().hex)
+    engine = Database(settings.model_copy(update={"database_url": url})).engine
+    schema.upgrade(engine, "0002")
+    filed = [
+        {},
+        {"status": "enabled"},
+        {"status": "blocklisted"},
+        {"do_not_contact": "TRUE"},
+        {"désinscrit": "oui"},
+    ]
+    with engine.begin() as connection:
+        rows = [
+            {"key": str(n), "attributes": each, "created_at": clock.now()} for n, each in enumerate(filed)
+        ]
+        connection.execute(insert(User), rows)
+    schema.upgrade(engine)
+    with engine.connect() as connection:
+        stored = connection.execute(select(User.attributes, User.subscribed).order_by(User.id)).all()
+    engine.dispose()
+    assert stored == list(zip(filed, [True, True, False, False, False], strict=True))

@@ -86,3 +86,11 @@ def test_an_empty_cell_clears_a_documents_value_when_asked(cli, session, tmp_pat
     assert "stored value is kept: 1 cell" in cli("import", "documents", path).stdout
     cli("import", "documents", path, "--empty-clears")
     assert session.execute(select(Document.topic, Document.body)).one() == (None, "Text")
+
+
+def test_a_day_stored_as_midnight_in_paris_is_not_added_again(cli, session, tmp_path):
+    make_users(session, 1), make_documents(session, ["One"])
+    for read_at in ("2026-01-15 00:00", "2026-01-15"):
+        path = written(tmp_path, f"user_id,document_id,read_at\nu0,d0,{read_at}\n")
+        cli("import", "reads", path, "--timezone=Europe/Paris")
+    assert read_times(session) == ["01-15 00:00"]
