@@ -46,13 +46,15 @@ def preview_file(session: Session, importer: Importer, path: Path, options: Read
         found = {column.name: candidates(column, header, {}) for column in importer.columns}
         recognised = {name: header[positions[0]] for name, positions in found.items() if len(positions) == 1}
         preview = Preview(reader.grid.description, [cell for cell in header if cell], recognised)
-        preview = replace(preview, options=reader.options, remembered=remembered)
+        options = reader.options
+        preview = replace(preview, options=options, remembered=remembered)
         if importer.survey:
             survey = importer.survey(reader)
             preview = replace(preview, questions=survey.questions, notes=survey.notes)
         batch = next(reader.batches())
     except InputError as error:
-        return replace(preview, problem=for_a_page(error, path))
+        questions = preview.questions or _answered(options)
+        return replace(preview, problem=for_a_page(error, path), questions=questions)
     rows = batch.values.select(list(reader.positions)).slice(0, PREVIEW_ROWS).to_pylist()
     zone = ZoneInfo(reader.options.zone)
     return replace(
@@ -61,6 +63,14 @@ def preview_file(session: Session, importer: Importer, path: Path, options: Read
         other_headers=[header[position] for position in reader.other_positions],
         rejections=batch.rejections[:PREVIEW_ROWS],
     )
+
+
+def _answered(options: ReadOptions) -> list[Question]:
+    """The form must keep these while something else is put right."""
+    return [
+        Question(header, {**options.values.get(header, {})}, False, header in options.unrelated)
+        for header in dict.fromkeys([*options.values, *options.unrelated])
+    ]
 
 
 def for_a_page(error: InputError, path: Path) -> str:

@@ -1,6 +1,6 @@
 """Workbooks, JSON Lines and Parquet, whose cells have types of their own."""
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import openpyxl
 import pandas as pd
@@ -56,6 +56,11 @@ def test_an_id_keeps_the_zeros_that_excel_shows_and_is_refused_once_rounded(tmp_
     rows, causes = read(path, COLUMNS)
     assert rows[0][1] == "00007"
     assert "rounded" in causes[3]
+
+
+def test_a_cell_that_shows_only_a_day_has_no_time(tmp_path):
+    path = saved_workbook(tmp_path, Data=[TABLE[0], [7, date(2026, 2, 1)]])
+    assert read(path, COLUMNS, timezone="Europe/Paris")[0][0][2] == datetime(2026, 2, 1, tzinfo=UTC)
 
 
 def test_a_typed_number_is_not_taken_for_thousands_beside_a_decimal_comma(tmp_path):

@@ -160,3 +160,8 @@ def test_the_preview_shows_a_day_as_that_day(admin):
     )
     shown = admin.post(page.location, data={"timezone": "Europe/Paris"}, follow_redirects=True).text
     assert re.findall(r"<td>(2026[^<]*)", shown) == ["2026-01-05", "2026-01-05 00:30 CET"]
+
+
+def test_an_answer_stays_in_the_form_while_another_fault_is_mended(press):
+    page = press("preview", **{"column:email": "=Elsewhere", "value:Plan=free": "no"})
+    assert ("No column for Elsewhere" in page, 'value="no" selected' in page) == (True, True)

@@ -5,7 +5,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -121,6 +121,8 @@ def _as_text(cell: Any) -> str:
             return repr(float(number)) if abs(number) < 1e15 else f"{number:.14e}"
         case timedelta() as duration:
             return f"{duration.total_seconds():.15g}"
+        case datetime() as moment if moment.time() == time() and "h" not in cell.number_format.lower():
+            return moment.date().isoformat()  # Excel keeps a day as its midnight.
         case date() | time() as moment:
             return moment.isoformat()
         case text:
