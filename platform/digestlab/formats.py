@@ -1,7 +1,7 @@
 """Numbers and times as people read them, on pages and in the terminal. A missing value is a dash."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime, time
 
 from digestlab.settings import current_settings
 
@@ -41,7 +41,11 @@ def p_value(value: float | None) -> str:
 
 
 def day(value: datetime | None) -> str:
-    return MISSING if value is None else f"{value.astimezone(current_settings().time_zone):%Y-%m-%d}"
+    """A date that came with no time is stored at midnight UTC, and is the same day in every zone."""
+    if value is None:
+        return MISSING
+    is_bare = value.astimezone(UTC).time() == time()
+    return f"{value.astimezone(UTC if is_bare else current_settings().time_zone):%Y-%m-%d}"
 
 
 def moment(value: datetime | None) -> str:

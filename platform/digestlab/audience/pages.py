@@ -14,6 +14,7 @@ from digestlab.audience.tables import PastEmail, Suppression, User
 from digestlab.audience.users import find_user, is_mailable, is_suppressed, is_trackable, yields_to_another
 from digestlab.catalog.tables import Document, Read
 from digestlab.database import current_session
+from digestlab.database.search import has_text
 from digestlab.errors import InputError
 from digestlab.experiments.tables import Arm, Assignment, Experiment
 from digestlab.files.dates import is_bare_day
@@ -97,7 +98,7 @@ def reads(key: str) -> str:
     user = find_user(current_session(), key)
     query = select(Read, Document).join(Document).where(Read.user_id == user.id)
     if sought := request.args.get("q", "").strip():
-        query = query.where(Document.title.icontains(sought, autoescape=True))
+        query = query.where(has_text(Document.title, sought))
     page = page_of(current_session(), query, Read.id, newest_first=True)
     return render_template("audience/reads.html", user=user, page=page)
 

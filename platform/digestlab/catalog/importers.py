@@ -30,7 +30,13 @@ def _next_revision(new: Values) -> Values:
 
 def _store_documents(session: Session, rows: FromClause) -> Changes:
     return merge(
-        session, Document, rows, key=["key"], renamed={"document_id": "key"}, on_update=_next_revision
+        session,
+        Document,
+        rows,
+        key=["key"],
+        renamed={"document_id": "key"},
+        on_update=_next_revision,
+        never_cleared=["status"],
     )
 
 
@@ -82,6 +88,7 @@ DOCUMENTS = Importer(
         *STATUS_COLUMNS,
     ],
     key=["document_id"],
+    own_ids=KNOWN_DOCUMENT,
     prepare=with_one_status,
     store=_store_documents,
     notes=_notes_on_documents,

@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from flask import Response, stream_with_context
 
+from digestlab.database import current_session
 from digestlab.errors import InputError
 
 Rows = Iterable[Sequence[Any]]
@@ -95,6 +96,8 @@ def download_table(
 def download(stem: str, file_format: Format, pieces: Iterator[bytes]) -> Response:
     response = Response(stream_with_context(pieces), mimetype=_MEDIA_TYPES[file_format])
     response.headers.set("Content-Disposition", "attachment", **attachment_name(f"{stem}.{file_format}"))
+    # The request's session is closed before the rows are read, which opens it again.
+    response.call_on_close(current_session().close)
     return response
 
 

@@ -33,7 +33,8 @@ Row = TypeVar("Row", bound=BulkRow)
 class Bulk(BaseModel, Generic[Row]):
     model_config = ConfigDict(extra="forbid")
 
-    rows: list[Row] = Field(min_length=1, max_length=MAX_ROWS)
+    # Only the first misshapen row is described: a million faults would take gigabytes.
+    rows: list[Row] = Field(min_length=1, max_length=MAX_ROWS, fail_fast=True)
     dry_run: bool = Field(False, description="Check and count, and change nothing.")
     skip_bad_rows: bool = Field(False, description="Store the good rows even if others are bad.")
 

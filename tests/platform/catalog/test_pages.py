@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 from tests.support.factories import make_documents
 
 
@@ -24,3 +26,9 @@ def test_a_search_heeds_neither_case_nor_accents_and_counts_what_it_finds(analys
     assert "4 documents." in analyst.get("/documents").text
     for words in ("école", "ECOLE ete", "школа", "学校", "(a.b)"):
         assert "1 document found." in analyst.get("/documents", query_string={"q": words}).text, words
+
+
+def test_a_date_with_no_time_is_the_same_day_west_of_greenwich(analyst, session, configure):
+    configure(time_zone="America/Chicago")
+    make_documents(session, ["Leases"], published_at=datetime(2026, 3, 1, tzinfo=UTC))
+    assert "2026-03-01" in analyst.get("/documents").text

@@ -59,3 +59,12 @@ def test_a_call_with_only_optional_fields_needs_no_body(api, filled):
 def test_a_body_of_too_many_values_is_refused_before_it_is_checked(api, body):
     response = api.post("/api/v1/users", data=json.dumps(body), content_type="application/json")
     assert (response.status_code, response.json["detail"]) == (413, {})
+
+
+@on_sqlite
+def test_only_the_first_of_many_misshapen_rows_is_described(api):
+    response = api.post("/api/v1/users", json={"rows": [{"user_id": "u", "mail": "x"}] * 5_000})
+    assert (response.status_code, sorted(response.json["detail"]["json"])) == (
+        422,
+        ["rows.0.email", "rows.0.mail"],
+    )
