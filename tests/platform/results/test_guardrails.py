@@ -17,6 +17,10 @@ def leavers(users, count=30):
     return (users["arm"] == 1) & (users["nth"] < count)
 
 
+def unsubscribed(figures):
+    return next(guardrail.value for guardrail in figures.guardrails if guardrail.name == "unsubscribes")
+
+
 @pytest.mark.parametrize("quiet_sends", [0, 2])
 def test_they_run_on_after_a_ship_in_an_open_window_and_past_the_plan(
     session, experiment, users, send, quiet_sends
@@ -29,10 +33,10 @@ def test_they_run_on_after_a_ship_in_an_open_window_and_past_the_plan(
     send(20, 80, unsubscribed=leavers(users))
     breached = compute_results(session, experiment)
 
-    assert (shipped.verdict.decision, shipped.guardrails[0].name) == ("ship", "unsubscribes")
-    assert [found.guardrails[0].value for found in (shipped, breached)] == pytest.approx([0.01, 0.15])
+    assert shipped.verdict.decision == "ship"
+    assert [unsubscribed(found) for found in (shipped, breached)] == pytest.approx([0.01, 0.15])
     assert (breached.verdict.decision, breached.verdict.breached) == ("keep-control", ("other",))
-    assert breached.looks[0].figures.guardrails[0].value == 0
+    assert unsubscribed(breached.looks[0].figures) == 0
 
 
 def test_a_breach_after_the_rollout_advises_undoing_it(session, cli, admin, users, send):
