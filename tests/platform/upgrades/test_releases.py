@@ -1,0 +1,189 @@
+"""What each release stored still works after `digestlab db upgrade`. `record.py` adds a release.
+
+Only what is public is used here: commands, the API, pages, views and the links in emails.
+"""
+
+import csv
+import json
+from base64 import b64decode
+from datetime import datetime
+from operator import itemgetter
+from pathlib import Path
+from uuid import uuid4
+
+import pytest
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import create_engine, text
+
+from digestlab import clock
+from digestlab.settings import Settings
+from tests.platform.upgrades import rows
+from tests.support.processes import CHECKOUT, environment_of, eventually, running
+from tests.support.smtp import MailServer
+from tests.support.tracking import BROWSER
+
+RELEASES = sorted((Path(__file__).parent / "releases").iterdir())
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def answers(release):
+    return json.loads((release / "answers.json").read_text("utf-8"))
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    """An empty database, in place of the migrated one."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/release.db"
+    return request.getfixturevalue("postgresql").create(uuid4().hex)
+
+
+@pytest.fixture
+def engine(database_url):
+    engine = create_engine(database_url.replace("postgresql:", "postgresql+psycopg:"))
+    yield engine
+    engine.dispose()
+
+
+@pytest.fixture
+def settings(release, answers, database_url, engine, tmp_path):
+    """Those of the release's team, whose database and files are as it left them."""
+    stored, home = json.loads((release / "stored.json").read_text("utf-8")), tmp_path / "home"
+    with engine.begin() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(CHECKOUT / "migrations"))
+        command.upgrade(config, stored["revision"])
+        rows.load(connection, stored["tables"])
+    for name, content in stored["files"].items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_bytes(b64decode(content))
+    return Settings(home=home, database_url=database_url, **answers["settings"])
+
+
+@pytest.fixture(autouse=True)
+def upgraded(cli, settings):
+    cli("db", "upgrade")
+
+
+@pytest.fixture
+def api(app, answers):
+    """With the token that the release issued."""
+    client = app.test_client()
+    client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {answers['token']}"
+    return client
+
+
+def differences(old, new, place=""):
+    """Where a released key or value is gone. There may be new keys, and new warnings."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old.keys() - {"counted_at"}:
+            yield from differences(old[key], new.get(key, "(no such key)"), f"{place}/{key}")
+    elif place.endswith("/warnings"):
+        yield from ((place, warning, new) for warning in old if warning not in new)
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        if place.endswith("/guardrails"):  # Their order is that of a JSON object's keys in the database.
+            old, new = (sorted(each, key=itemgetter("name", "arm")) for each in (old, new))
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            yield from differences(*pair, f"{place}/{index}")
+    elif new != (pytest.approx(old, rel=1e-6, abs=1e-9) if isinstance(old, float) else old):
+        yield place, old, new
+
+
+def comparable(cell):
+    """A cell of a CSV file or of a view, whichever database wrote it."""
+    cell = "" if cell is None else str(cell)
+    for read in (float, json.loads, lambda text: clock.as_utc(datetime.fromisoformat(text))):
+        try:
+            return json.dumps(read(cell), sort_keys=True, default=str)
+        except ValueError:
+            continue
+    return cell
+
+
+def table(records, columns):
+    return sorted([comparable(record[name]) for name in columns] for record in records)
+
+
+def corrected(view, records):
+    """Release 1 put an interleaving experiment's emails under its first arm, and none under the other."""
+    for record in records:
+        if view == "arms" or record.get("experiment") != "mixed":
+            yield record
+        elif record["arm"] != "other":
+            yield record | {"arm": "control + other"}
+
+
+def test_commands_the_api_views_and_exports_give_what_the_release_gave(cli, api, engine, answers, tmp_path):
+    for words, old in answers["commands"].items():
+        assert list(differences(old, cli.json(*words.split()), words)) == []
+    winner = answers["commands"]["experiment results winter"]
+    assert (winner["verdict"]["decision"], len(winner["looks"])) == ("ship", 2)
+    assert list(differences(winner, api.get("/api/v1/experiments/winter/results").json)) == []
+    assert cli("sends", "schedule").stdout.startswith(answers["schedule"].strip())
+
+    for name, lines in answers["exports"].items():
+        old, path = csv.DictReader(lines), tmp_path / f"{name}.csv"
+        expected = table(corrected(name, old), columns := old.fieldnames)
+        cli(*(("suppressions", "export") if name == "suppressions" else ("export", name)), path)
+        new = csv.DictReader(path.read_text("utf-8-sig").splitlines())
+        assert (new.fieldnames[: len(columns)], table(new, columns)) == (columns, expected), name
+        if name != "suppressions":
+            with engine.connect() as connection:
+                in_view = connection.execute(text(f"SELECT * FROM report_{name}")).mappings()
+                assert table(in_view, columns) == expected, name
+
+
+def test_the_links_of_an_email_that_it_sent_still_work(cli, visitor, answers):
+    def events():
+        deliveries = cli.json("user", "export", email["user_id"])["deliveries"]
+        return sorted(event["kind"] for delivery in deliveries for event in delivery["events"])
+
+    email, browser = answers["email"], {"User-Agent": BROWSER}
+    before = events()
+
+    assert visitor.get(email["pixel"], headers=browser).mimetype == "image/gif"
+    assert visitor.get(email["click"], headers=browser).location == email["destination"]
+    assert visitor.post(email["unsubscribe"], data={"List-Unsubscribe": "One-Click"}).status_code == 200
+
+    assert (before, events()) == ([], ["click", "open", "unsubscribe"])
+
+
+def test_its_admin_logs_in_and_finds_every_page_and_the_saved_mail_server(visitor, answers):
+    visitor.post("/login", data=answers["login"])
+    experiments = [f"/experiments/{each['key']}" for each in answers["commands"]["experiment list"]]
+    pages = [page + tab for page in experiments for tab in ("", "/groups", "/results")]
+    pages += [f"/sends/{each['key']}" for each in answers["commands"]["sends list"]]
+    pages += [f"/jobs/{job}" for job in answers["jobs"]] + ["/imports/1", "/users", "/audit"]
+
+    assert [page for page in pages if visitor.get(page).status_code != 200] == []
+    # These three are sealed together with the password.
+    page = visitor.get("/mail").text
+    assert all(f'value="{answers["mail_server"][name]}"' in page for name in ("host", "port", "username"))
+
+
+def test_a_worker_runs_its_queued_jobs_and_mails_its_prepared_send(api, app, configure, answers, tmp_path):
+    def jobs():
+        found = [api.get(f"/api/v1/jobs/{job}").json for job in answers["jobs"]]
+        return all(job["finished_at"] for job in found) and found
+
+    send = f"/api/v1/sends/{answers['prepared_send']}"
+    with MailServer() as server:
+        configure(mail={"url": server.url})
+        environment = environment_of(app.extensions["settings"])
+        with running("digestlab worker", environment, tmp_path / "log", cwd=tmp_path) as worker:
+            assert [(job["state"], job["error"]) for job in eventually(jobs)] == [("done", None)] * 4
+            recipients = api.post(f"{send}/start").json["recipients"]
+            eventually(lambda: api.get(send).json["state"] != "sending")
+
+    digests = [email for email in server.received if email.message["List-Unsubscribe"]]
+    assert len({email.recipient for email in digests}) == len(digests) == recipients > 50
+    assert not set(answers["left_out"]) & set(server.recipients)
+    assert api.get("/api/v1/users/new").json["email"] == "new@example.org"
+    assert api.get("/api/v1/experiments/summer").json["state"] == "allocated"
+    assert "Traceback" not in worker.output
