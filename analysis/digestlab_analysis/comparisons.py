@@ -13,8 +13,6 @@ from digestlab_analysis.errors import NotEstimableError
 from digestlab_analysis.estimates import Estimate, Fit, fit
 from digestlab_analysis.metrics import Metric
 
-_NO_LIFT = "a value is too close to zero, or below it, for a relative lift to be bounded"
-
 
 @dataclass(frozen=True)
 class Effect:
@@ -134,7 +132,7 @@ def _raw(fitted: Fit, arm: str, alpha: float) -> Comparison:
         standard_error=pair.standard_error,
         lift_ci=lift_ci,
         p_value=p_value,
-        unavailable=None if lift_ci else _NO_LIFT,
+        unavailable=None if lift_ci else _why_no_lift(pair),
     )
 
 
@@ -171,8 +169,14 @@ def _adjusted(fitted: Fit, arm: str, design: Design, boundary: float) -> Effect:
         z=pair.z,
         probability_better=float(scipy.special.ndtr(sign * pair.z)),
         expected_loss=_expected_loss(pair, sign),
-        unavailable=None if lift_ci else _NO_LIFT,
+        unavailable=None if lift_ci else _why_no_lift(pair),
     )
+
+
+def _why_no_lift(pair: Contrast) -> str:
+    arm_is_the_cause = pair.arm.value < 0 or (pair.may_be_negative and pair.difference < 0)
+    whose = "arm" if arm_is_the_cause and pair.control.value > 0 else "control"
+    return f"the {whose}'s value is too close to zero, or below it, for a relative lift to be bounded"
 
 
 def _adjusted_method(fitted: Fit, design: Design) -> str:

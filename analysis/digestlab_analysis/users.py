@@ -43,7 +43,8 @@ def refuse_repeated_users(others: "pd.DataFrame", arms: "pd.Series") -> None:
     Such a column is known by its name, unless another of that kind is unique. Failing a name, it is one whose
     values keep to one arm, as only those of the unit that was randomised do.
     """
-    named, unnamed = [], []
+    named: list[pd.Series] = []
+    unnamed: list[pd.Series] = []
     for name, column in others.items():
         plain = "".join(filter(str.isalnum, unicodedata.normalize("NFKD", str(name)).casefold()))
         values = column.nunique()

@@ -96,7 +96,7 @@ def decide(
         if effect.direction == -better
     }
     out = losses | harms
-    if out and all(each.arm in out for each in (*effects, *guardrails)):
+    if out and {effect.arm for effect in effects} | {rail.arm for rail in guardrails} <= out.keys():
         return Verdict(Decision.KEEP_CONTROL, f"Keep {control}: {'; '.join(out.values())}.", None, breached)
     if awaited is not None:
         settled = f" Already settled: {'; '.join(losses.values())}." if losses else ""

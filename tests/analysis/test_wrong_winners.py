@@ -164,4 +164,5 @@ def test_a_lift_is_never_said_to_go_below_all_of_the_control():
 
     assert spend.lift_ci[0] == spend.adjusted_lift_ci[0] == -1
     for signed in (profit, loss):
+        assert signed.unavailable.startswith("the arm's value")
         assert (signed.lift_ci, signed.adjusted_lift_ci, signed.difference_ci[1] < 0) == (None, None, True)

@@ -55,4 +55,6 @@ def _estimates(figures: LookFigures) -> list[float | None]:
     if preference := figures.preference:
         return [preference.control_clicks, preference.arm_clicks]
     effects = [effect.difference for _, look in sorted(figures.rates.items()) for effect in look.effects]
-    return effects + [rate for rail in figures.guardrails for rate in (rail.value, rail.control_value)]
+    # PostgreSQL gives a plan's guardrails back in an order of its own.
+    rails = sorted(figures.guardrails, key=lambda rail: rail.name)
+    return effects + [rate for rail in rails for rate in (rail.value, rail.control_value)]

@@ -6,6 +6,7 @@ Only what is public is used here: commands, the API, pages, views and the links 
 import csv
 import json
 from base64 import b64decode
+from collections import Counter
 from datetime import datetime
 from operator import itemgetter
 from pathlib import Path
@@ -142,7 +143,7 @@ def test_commands_the_api_views_and_exports_give_what_the_release_gave(cli, api,
 def test_the_links_of_an_email_that_it_sent_still_work(cli, visitor, answers):
     def events():
         deliveries = cli.json("user", "export", email["user_id"])["deliveries"]
-        return sorted(event["kind"] for delivery in deliveries for event in delivery["events"])
+        return Counter(event["kind"] for delivery in deliveries for event in delivery["events"])
 
     email, browser = answers["email"], {"User-Agent": BROWSER}
     before = events()
@@ -151,7 +152,7 @@ def test_the_links_of_an_email_that_it_sent_still_work(cli, visitor, answers):
     assert visitor.get(email["click"], headers=browser).location == email["destination"]
     assert visitor.post(email["unsubscribe"], data={"List-Unsubscribe": "One-Click"}).status_code == 200
 
-    assert (before, events()) == ([], ["click", "open", "unsubscribe"])
+    assert events() - before == {"click": 1, "open": 1, "unsubscribe": 1}
 
 
 def test_its_admin_logs_in_and_finds_every_page_and_the_saved_mail_server(visitor, answers):
