@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from digestlab.audience.suppressions import EXPORT_COLUMNS, add, export_rows, lift
+from digestlab.bounces.lifting import confirm_held, lift_together
 from digestlab.database import current_session
 from digestlab.files.writers import save_table
 
@@ -29,8 +30,22 @@ def add_address(email: str) -> None:
 
 
 @suppressions.command("lift")
-@click.argument("email")
-def lift_address(email: str) -> None:
-    """Take an address off the list, unless its owner unsubscribed or complained."""
-    lift(current_session(), email)
-    click.echo("That address is off the list.")
+@click.argument("email", required=False)
+@click.option("--send", "send_key", metavar="SEND_KEY", help="All that this send's bounces suppressed.")
+@click.option("--reason", help="All for this reason, such as no-such-user, rested or bounce.")
+def lift_address(email: str | None, send_key: str | None, reason: str | None) -> None:
+    """Take an address off the list, or many, unless their owners unsubscribed or complained."""
+    if bool(email) == bool(send_key or reason):
+        raise click.UsageError("Name either an address, or --send, --reason or both.")
+    if email:
+        lift(current_session(), email)
+        click.echo("That address is off the list.")
+    else:
+        click.echo(f"Addresses lifted: {lift_together(current_session(), send_key, reason):,}.")
+
+
+@suppressions.command()
+@click.argument("send_key")
+def confirm(send_key: str) -> None:
+    """Suppress the addresses that are held from a send, because they were so many."""
+    click.echo(f"Addresses suppressed: {confirm_held(current_session(), send_key):,}.")

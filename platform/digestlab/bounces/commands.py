@@ -4,9 +4,10 @@ from pathlib import Path
 
 import click
 
+from digestlab.bounces.lifting import groups
 from digestlab.bounces.mailboxes import messages_at, messages_in, read_messages
 from digestlab.database import current_session
-from digestlab.terminal import json_option, print_json
+from digestlab.terminal import json_option, print_json, print_table
 
 
 @click.group()
@@ -32,3 +33,18 @@ def read(paths: tuple[Path, ...], as_json: bool) -> None:
         print_json(reading)
     else:
         click.echo(reading)
+
+
+@bounces.command("list")
+@json_option
+def list_bounces(as_json: bool) -> None:
+    """Count the latest sends' bounces and complaints by reason."""
+    found = groups(current_session())
+    if as_json:
+        print_json(found)
+        return
+    rows = [
+        (each.send or "", each.reason, f"{each.emails:,}", f"{each.suppressed:,}", f"{each.held:,}")
+        for each in found
+    ]
+    print_table(["Send", "Reason", "Emails", "Suppressed", "Held"], rows)

@@ -1,8 +1,9 @@
 """Read what comes back to the bounce address: delivery reports, and feedback reports (RFC 5965)."""
 
-import logging
+import json
 import re
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from email import message_from_string
 from email.iterators import typed_subpart_iterator
@@ -11,16 +12,20 @@ from email.utils import parsedate_to_datetime
 from hashlib import sha256
 from uuid import UUID
 
-from flufl.bounce import all_failures
-
-from digestlab.bounces.refusals import kind_of_refusal
-from digestlab.bounces.reports import Report, public_id_in
+from digestlab.bounces.providers import ses
+from digestlab.bounces.reports import Report, kind_of, public_id_in
 from digestlab.clock import as_utc
+from digestlab.mail.failures import failures_in
+from digestlab.mail.parts import blocks_of, header_of, text_of
 from digestlab.sending.mime import DELIVERY_HEADER
 from digestlab.tracking.tables import EventKind
 
-# It logs a traceback before it raises, and `_failures` deals with that.
-logging.getLogger("flufl.bounce").disabled = True
+# The types left out, such as not-spam and auth-failure, are not a reader's refusal.
+_FEEDBACK = dict.fromkeys(("abuse", "fraud", "other"), EventKind.COMPLAINT) | {
+    "opt-out": EventKind.UNSUBSCRIBE
+}
+# Outlook's junk report has no feedback part. It returns the email with this header added.
+_JUNKED_BY = "X-HmXmrOriginalRecipient"
 
 
 def reports_in(raw: bytes) -> list[Report]:
@@ -29,48 +34,42 @@ def reports_in(raw: bytes) -> list[Report]:
     text = raw.decode(errors="replace").replace("message/global-delivery-status", "message/delivery-status")
     message = message_from_string(text)
     key, public_id, sent_at = f"mail {sha256(raw).hexdigest()}", _returned_id(message), _date(message)
-    for feedback in _blocks(message, "feedback-report"):
-        if str(feedback.get("Feedback-Type", "")).strip().lower() not in ("abuse", "fraud", "other"):
-            return []
-        return [Report(key, EventKind.COMPLAINT, None, public_id, sent_at, authenticated=False)]
-    delayed, failed = _failures(message)
-    kinds = dict.fromkeys(delayed, EventKind.SOFT_BOUNCE)
-    kinds |= dict.fromkeys(failed, kind_of_refusal(_account_of_failure(message)))
+    if feedback := _feedback_type(message):
+        kind = _FEEDBACK.get(feedback)
+        return [Report(key, kind, None, public_id, sent_at, authenticated=False)] if kind else []
+    if notified := _notified(message, key):
+        return notified
     return [
-        Report(f"{key} {address}", kind, address, public_id, sent_at, authenticated=False)
-        for address, kind in kinds.items()
+        Report(
+            f"{key} {failure.address}",
+            EventKind.SOFT_BOUNCE if failure.delayed else kind_of(failure.reason),
+            failure.address,
+            public_id,
+            sent_at,
+            authenticated=False,
+            reason=None if failure.delayed else failure.reason,
+            account=failure.account,
+            forwarded_from=failure.forwarded_from,
+        )
+        for failure in failures_in(message)
     ]
 
 
-def _failures(message: Message) -> tuple[list[str], list[str]]:
-    """The addresses whose mail is delayed, and those whose mail has failed."""
-    international = [
-        recipient.partition(";")[2].strip()
-        for block in _blocks(message, "delivery-status")
-        if block.get("Action", "").lower().startswith("failed")
-        and not (recipient := block.get("Final-Recipient", "")).isascii()
-    ]
-    if international:  # flufl.bounce knows ASCII addresses only.
-        return [], international
-    try:
-        delayed, failed = all_failures(message)
-    except (AttributeError, IndexError, UnicodeError):
-        # A detector for one server's own format has met a stranger, such as a message with no sender.
-        return [], []
-    return [each.decode(errors="replace") for each in delayed], [
-        each.decode(errors="replace") for each in failed
-    ]
+def _feedback_type(message: Message) -> str | None:
+    for block in blocks_of(message, "feedback-report"):
+        return header_of(block, "Feedback-Type").strip().lower() or "unstated"
+    return "abuse" if any(_JUNKED_BY in part for part in message.walk()) else None
 
 
-def _account_of_failure(message: Message) -> str:
-    fields = ("Status", "Diagnostic-Code")
-    account = " ".join(
-        str(block.get(name, "")) for block in _blocks(message, "delivery-status") for name in fields
-    )
-    if not account.strip():
-        # No standard report: the server's own words come first, then a copy of our email.
-        account = re.split(r"(?im)^(?:received|return-path|from):", next(iter(_texts(message)), ""))[0]
-    return account
+def _notified(message: Message, key: str) -> list[Report]:
+    """Amazon SES's notification, which SNS mails as JSON, bare or in its envelope, above a footer."""
+    if message.is_multipart():
+        return []
+    with suppress(ValueError, AttributeError, RecursionError):
+        fields, _ = json.JSONDecoder().raw_decode(text_of(message).strip())
+        reports = ses.reports_of(fields.get("Message") or json.dumps(fields), key)
+        return [replace(report, authenticated=False) for report in reports]
+    return []
 
 
 def _returned_id(message: Message) -> UUID | None:
@@ -78,24 +77,12 @@ def _returned_id(message: Message) -> UUID | None:
     copies = [str(value) for part in message.walk() for value in part.get_all(DELIVERY_HEADER, [])]
     attached = [part.get("Message-ID") for part in message.walk() if part is not message]
     quoted = re.compile(rf"(?im)^[> ]*(?:{DELIVERY_HEADER}|Message-ID):\s*(\S+)")
-    return public_id_in(
-        *copies, *(found for text in _texts(message) for found in quoted.findall(text)), *attached
-    )
-
-
-def _blocks(message: Message, subtype: str) -> list[Message]:
-    """The groups of fields in a report's machine-readable parts."""
-    parts = typed_subpart_iterator(message, "message", subtype)
-    return [block for part in parts for block in part.walk() if block is not part]
-
-
-def _texts(message: Message) -> list[str]:
-    payloads = (part.get_payload(decode=True) for part in typed_subpart_iterator(message, "text"))
-    return [payload.decode(errors="replace") for payload in payloads if isinstance(payload, bytes)]
+    texts = (text_of(part) for part in typed_subpart_iterator(message, "text"))
+    return public_id_in(*copies, *(found for text in texts for found in quoted.findall(text)), *attached)
 
 
 def _date(message: Message) -> datetime | None:
     with suppress(ValueError, OverflowError):
-        moment = as_utc(parsedate_to_datetime(str(message.get("Date", ""))))
+        moment = as_utc(parsedate_to_datetime(header_of(message, "Date")))
         return moment if moment.year >= 2000 else None
     return None

@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 
 from digestlab.audit.log import record
 from digestlab.bounces.mail import reports_in
-from digestlab.bounces.reports import Effect, act_on
+from digestlab.bounces.reports import Effect, act_on_all
 from digestlab.errors import InputError
 
 # Of each message. A report's own parts come first, and the rest is the email that it returns.
@@ -42,9 +42,8 @@ def read_messages(session: Session, messages: Iterable[bytes]) -> Reading:
     effects, other = Counter[Effect](), 0
     for raw in messages:
         reports = reports_in(raw) if _is_shallow(raw) else []
-        effects.update(act_on(session, report) for report in reports)
+        effects += act_on_all(session, reports)
         other += not reports
-        session.commit()
     if effects[Effect.RECORDED]:
         record(session, "read bounce reports", "suppressions", recorded=effects[Effect.RECORDED])
         session.commit()

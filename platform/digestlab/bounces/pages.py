@@ -7,9 +7,10 @@ from pydantic import ValidationError
 from sqlalchemy import func, select
 
 from digestlab.audience.tables import Suppression
+from digestlab.bounces import lifting
 from digestlab.bounces.mailboxes import messages_in, read_messages
 from digestlab.bounces.providers import PROVIDERS
-from digestlab.bounces.reports import act_on
+from digestlab.bounces.reports import act_on_all
 from digestlab.database import current_session
 from digestlab.errors import InputError, NotFoundError
 from digestlab.settings import current_settings
@@ -27,6 +28,8 @@ def index() -> str:
     return render_template(
         "bounces/index.html",
         providers=PROVIDERS,
+        groups=lifting.groups(current_session()),
+        held=lifting.held_by_send(current_session()),
         base_url=current_settings().base_url,
         suppressed=Counter(dict(current_session().execute(by_reason).all())),
     )
@@ -39,6 +42,22 @@ def upload() -> ResponseReturnValue:
         raise InputError("Choose one or more files.")
     messages = [message for file in files for message in messages_in(file.stream, file.filename or "")]
     flash(str(read_messages(current_session(), messages)))
+    return redirect(url_for(".index"), 303)
+
+
+@pages.post("/tracking/bounces/lift")
+def lift() -> ResponseReturnValue:
+    count = lifting.lift_together(current_session(), request.form.get("send"), request.form.get("reason"))
+    if not count:
+        raise InputError("None of those addresses is suppressed or held any more.")
+    flash(f"Addresses that get mail again: {count:,}.")
+    return redirect(url_for(".index"), 303)
+
+
+@pages.post("/tracking/bounces/confirm")
+def confirm() -> ResponseReturnValue:
+    count = lifting.confirm_held(current_session(), request.form["send"])
+    flash(f"Addresses suppressed: {count:,}.")
     return redirect(url_for(".index"), 303)
 
 
@@ -60,6 +79,4 @@ def webhook(name: str) -> ResponseReturnValue:
         logger.warning("Refused a request to the %s webhook: %s", name, error.message)
         challenge = {"WWW-Authenticate": 'Basic realm="webhooks"'} if error.status == 401 else {}
         return jsonify(message=error.message), error.status, challenge
-    effects = Counter(act_on(session, report) for report in reports)
-    session.commit()
-    return jsonify(effects)
+    return jsonify(act_on_all(session, reports))

@@ -1,22 +1,29 @@
 """Act on word that an email bounced or was refused, wherever it comes from."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 from hashlib import sha256
 from uuid import UUID
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from digestlab import clock
-from digestlab.audience.suppressions import suppress
-from digestlab.audience.tables import User
+from digestlab.audience.suppressions import BOUNCE
+from digestlab.audience.tables import Suppression, User
+from digestlab.audit.log import record
 from digestlab.bounces.tables import Receipt
-from digestlab.database.dialects import upsert
+from digestlab.database.dialects import lock, upsert
 from digestlab.files.values import parse_address
-from digestlab.sending.tables import Delivery, DeliveryState
+from digestlab.mail.refusals import CONDEMNING, Reason
+from digestlab.sending.brakes import hold_if_spiking, raise_alarm
+from digestlab.sending.lookup import SENDS_LOCK
+from digestlab.sending.refusals import note_refusal, printable
+from digestlab.sending.tables import Delivery, DeliveryState, Send, SendState
 from digestlab.tracking.tables import Event, EventKind
 from digestlab.tracking.unsubscribing import stop_mailing
 
@@ -37,6 +44,23 @@ class Report:
     occurred_at: datetime | None
     # Whether its source has proved who it is. Anyone can write an email.
     authenticated: bool = True
+    # Why it bounced. A delay has none, since the email may yet arrive.
+    reason: Reason | None = None
+    # The server's own words.
+    account: str = ""
+    # The address that was mailed, if it forwards to the one that failed.
+    forwarded_from: str | None = None
+    # The provider accepted the email and then never sent it, through no fault of the address.
+    withheld: bool = False
+
+
+@dataclass(frozen=True)
+class Reactivation:
+    """A provider mails an address again."""
+
+    key: str
+    address: str
+    occurred_at: datetime | None
 
 
 class Effect(StrEnum):
@@ -50,15 +74,53 @@ def public_id_in(*texts: object) -> UUID | None:
     return next((UUID(found[0]) for text in texts if (found := _UUID.search(str(text)))), None)
 
 
-def act_on(session: Session, report: Report) -> Effect:
-    """Record the event, and stop mailing the address unless the bounce is soft. The caller commits."""
+def kind_of(reason: Reason) -> EventKind:
+    return EventKind.BOUNCE if reason in CONDEMNING else EventKind.SOFT_BOUNCE
+
+
+def act_on_all(session: Session, reports: Iterable[Report | Reactivation]) -> Counter[Effect]:
+    """Store these together, then hold any send that they show to be going wrong."""
+    effects, troubled, withheld = Counter[Effect](), set[int](), dict[int, str]()
+    for report in reports:
+        if isinstance(report, Reactivation):
+            effects[_reactivate(session, report)] += 1
+            continue
+        effect, send_id = _act_on(session, report)
+        effects[effect] += 1
+        if send_id and report.withheld:
+            withheld[send_id] = printable(report.account)
+        elif send_id:
+            troubled.add(send_id)
+    session.commit()
+    for send_id, account in withheld.items():
+        reason = (
+            f"Your mail provider accepted emails and then dropped them: {account}. Mend that, then resume "
+            "the send or, if it has finished, retry the failed emails."
+        )
+        raise_alarm(session, session.get_one(Send, send_id), reason, "dropped")
+    for send_id in troubled:
+        hold_if_spiking(session, session.get_one(Send, send_id, populate_existing=True))
+    return effects
+
+
+def _act_on(session: Session, report: Report) -> tuple[Effect, int | None]:
+    """Also gives the send that the report counts against."""
     occurred_at = min(report.occurred_at or clock.now(), clock.now())
-    address = parse_address(report.address[:LONGEST_ADDRESS]) if report.address else None
+    address, forwarder = _address(report.address), _address(report.forwarded_from)
     delivery, user = _subject(session, report, address, occurred_at)
-    if user is None or user.erased_at:
-        return Effect.UNMATCHED
+    if user is None and forwarder:
+        delivery, user = _subject(session, report, forwarder, occurred_at)
+    if user is None or user.email is None:
+        return Effect.UNMATCHED, None
     if not is_first_receipt(session, report.key):
-        return Effect.REPEATED
+        return Effect.REPEATED, None
+    send_id, reason = delivery.send_id if delivery else None, report.reason
+    if report.withheld:
+        # Only its id proves that it was this email, which will now go again.
+        if delivery is None or delivery.public_id != report.public_id:
+            return Effect.UNMATCHED, None
+        _take_back(session, delivery, printable(report.account))
+        return Effect.RECORDED, send_id
     if delivery:
         # One of each kind for a delivery, however many sources tell of it.
         nonce = -int.from_bytes(sha256(report.kind.encode()).digest()[:4])
@@ -66,10 +128,41 @@ def act_on(session: Session, report: Report) -> Effect:
         session.execute(upsert(session, Event.__table__).on_conflict_do_nothing(), event)
     if report.kind in (EventKind.COMPLAINT, EventKind.UNSUBSCRIBE):
         stop_mailing(session, user, report.kind)
+        reason = Reason.COMPLAINT if report.kind is EventKind.COMPLAINT else None
     # Another address is one that the user has since left, or forwards to. Their own has not bounced.
-    elif report.kind is EventKind.BOUNCE and user.email and address in (None, user.email):
-        suppress(session, [user.email], report.kind)
+    elif address not in (None, user.email):
+        reason = None if forwarder != user.email else Reason.UNREACHABLE if reason in CONDEMNING else reason
+    if reason:
+        note_refusal(session, user.id, user.email, send_id, reason, report.account)
+    return Effect.RECORDED, send_id
+
+
+def _take_back(session: Session, delivery: Delivery, account: str) -> None:
+    send = session.get_one(Send, delivery.send_id)
+    lock(session, SENDS_LOCK)
+    session.refresh(send)
+    goes_on = send.state in (SendState.SENDING, SendState.PAUSED, SendState.HELD)
+    state = DeliveryState.PENDING if goes_on else DeliveryState.FAILED
+    gone = update(Delivery).where(
+        Delivery.id == delivery.id, Delivery.state.in_([DeliveryState.SENT, DeliveryState.UNKNOWN])
+    )
+    session.execute(gone.values(state=state, sent_at=None, wait_until=0, error=account))
+
+
+def _reactivate(session: Session, change: Reactivation) -> Effect:
+    """It lifts a bounce that came before it. An owner's refusal is not a provider's to undo."""
+    if not is_first_receipt(session, change.key):
+        return Effect.REPEATED
+    bounced = delete(Suppression).filter_by(email=_address(change.address), reason=BOUNCE)
+    earlier = bounced.where(Suppression.created_at <= (change.occurred_at or clock.now()))
+    if not session.connection().execute(earlier).rowcount:
+        return Effect.UNMATCHED
+    record(session, "lifted an address", "suppressions", reason="reactivated at the mail provider")
     return Effect.RECORDED
+
+
+def _address(text: str | None) -> str | None:
+    return parse_address(text[:LONGEST_ADDRESS]) if text else None
 
 
 def is_first_receipt(session: Session, key: str) -> bool:

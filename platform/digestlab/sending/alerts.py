@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from digestlab import clock
 from digestlab.database.dialects import upsert
 from digestlab.errors import InputError
+from digestlab.mail.refusals import CONDEMNING
 from digestlab.operators.tables import Operator, Role
 from digestlab.sending.mime import Content
 from digestlab.sending.notices import mail_notice
@@ -61,4 +62,5 @@ def _reach(session: Session, address: str, content: Content) -> bool:
         return False
     if reply.reason:
         logger.warning("The mail server did not accept an alert: %s", reply.reason)
-    return reply.fate is not Fate.DEFERRED
+    # A server that refuses a send refuses its alert too, until it is mended.
+    return reply.fate is not Fate.DEFERRED and reply.cause in (None, *CONDEMNING)

@@ -1,19 +1,26 @@
 """How a send's mail leaves, and the checks that come before any does."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from urllib.parse import urlsplit
 
 from sqlalchemy.orm import Session
 
-from digestlab.errors import ConflictError
+from digestlab.errors import ConflictError, InputError
 from digestlab.sending.composing import Composer
 from digestlab.sending.links import current_links
 from digestlab.sending.outbox import OutboxTransport, outbox_folder
-from digestlab.sending.server import current_sender, current_server, has_server, is_loopback
+from digestlab.sending.server import (
+    current_postal_address,
+    current_sender,
+    current_server,
+    has_server,
+    is_loopback,
+)
 from digestlab.sending.smtp import SmtpTransport
 from digestlab.sending.tables import Channel, Send
+from digestlab.sending.templating import lacks_postal_address
 from digestlab.sending.transport import Transport, TransportError
 from digestlab.settings import current_settings
 
@@ -69,3 +76,23 @@ def link_warnings() -> list[str]:
     if current_settings().base_url.startswith("https://") or links_are_local():
         return []
     return ["base_url is not https. Gmail and Yahoo require one-click unsubscribe to be, of bulk senders."]
+
+
+def set_up_warnings(session: Session) -> list[str]:
+    """What doesn't stop real mail, but should be mended before more leaves."""
+    if not has_server(session):
+        return []
+    settings, warnings = current_settings().mail, []
+    if not current_postal_address(session):
+        where = "Set mail.postal_address." if settings.url else "Enter yours on the Mail page."
+        warnings.append(f"The emails show no postal address, which CAN-SPAM requires. {where}")
+    elif lacks_postal_address(settings):
+        warnings.append("Your own templates show no postal address. Add {{ postal_address }} to both bodies.")
+    with suppress(InputError):  # A server that can't be read is told of wherever it is used.
+        server = current_server(session)
+        if server and server.host == "smtp.postmarkapp.com" and not settings.postmark_stream:
+            warnings.append(
+                "Postmark takes newsletters only on a broadcast stream. Use the host "
+                "smtp-broadcasts.postmarkapp.com, and name the stream in mail.postmark_stream."
+            )
+    return warnings

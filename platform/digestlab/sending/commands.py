@@ -53,8 +53,7 @@ def send(key: str, as_of: datetime | None, dry_run: bool, as_json: bool) -> None
     with terminal_progress() as progress:
         outcome = running.run_send(current_session(), key, as_of, enrol_late_joiners, progress)
     _print_report(outcome, as_json)
-    if outcome.state is not SendState.FINISHED:
-        raise ConflictError(f"“{key}” is {outcome.state}. {outcome.reason or ''}".strip())
+    _require_finished(outcome)
 
 
 @click.group()
@@ -123,7 +122,8 @@ def retry(key: str, unknown: bool, as_json: bool) -> None:
     control.retry(session, retried := get_send(session, key), unknown)
     with terminal_progress() as progress:
         running.work_to_the_end(session, retried, progress)
-    _print_report(report(session, retried), as_json)
+    _print_report(outcome := report(session, retried), as_json)
+    _require_finished(outcome)
 
 
 @sends.command()
@@ -207,6 +207,11 @@ def _dry_run(key: str, as_of: datetime | None, as_json: bool) -> None:
     click.echo(
         f"Dry run: {summary.recipients:,} emails, from {summary.candidates:,} candidates. Nothing was sent."
     )
+
+
+def _require_finished(outcome: SendReport) -> None:
+    if outcome.state is not SendState.FINISHED:
+        raise ConflictError(f"“{outcome.key}” is {outcome.state}. {outcome.reason or ''}".strip())
 
 
 def _print_report(outcome: SendReport, as_json: bool) -> None:

@@ -12,7 +12,7 @@ from digestlab.errors import InputError
 from digestlab.sending.digests import Digest, Recipient
 from digestlab.sending.links import current_links
 from digestlab.sending.mime import DELIVERY_HEADER, Content, Message, MessageWriter, one_line
-from digestlab.sending.server import current_sender
+from digestlab.sending.server import current_postal_address, current_sender
 from digestlab.sending.templating import Templates
 from digestlab.settings import current_settings
 
@@ -40,6 +40,7 @@ class Composer:
     def __init__(self, session: Session) -> None:
         settings, sender = current_settings().mail, current_sender(session)
         self._sender_name = sender.name or sender.domain
+        self._postal_address = current_postal_address(session)
         self._templates = Templates(settings)
         self._writer = MessageWriter(sender, settings)
         self._links = current_links()
@@ -66,6 +67,7 @@ class Composer:
         unsubscribe_url = self.unsubscribe_url(recipient)
         values = {
             "sender": self._sender_name,
+            "postal_address": self._postal_address,
             "items": self.items(recipient, digest),
             "quotation": digest.quotation,
             "author": digest.quotation_author,

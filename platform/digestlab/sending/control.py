@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import case, delete, func, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy import case, delete, exists, func, select, update
+from sqlalchemy.orm import Session, aliased
 
 from digestlab import clock
 from digestlab.audit.log import record
@@ -16,8 +16,17 @@ from digestlab.sending.channels import current_channel, require_working
 from digestlab.sending.links import NO_DELIVERY, current_links
 from digestlab.sending.lookup import SENDS_LOCK, audit_subject, has_deliveries
 from digestlab.sending.premises import why_outdated
+from digestlab.sending.refusals import count_held
 from digestlab.sending.summary import Summary
-from digestlab.sending.tables import Channel, Delivery, DeliveryState, ExperimentSend, Send, SendState
+from digestlab.sending.tables import (
+    Channel,
+    Delivery,
+    DeliveryState,
+    ExperimentSend,
+    Refusal,
+    Send,
+    SendState,
+)
 from digestlab.settings import current_settings
 
 UNFINISHED = (DeliveryState.PENDING, DeliveryState.SENDING)
@@ -35,6 +44,11 @@ def start(session: Session, send: Send, channel: Channel | None = None) -> None:
         if send.started_at:
             return
         _require(send, "started", SendState.READY, SendState.HELD)
+        if held := count_held(session):
+            raise ConflictError(
+                f"{held:,} addresses that bounced wait to be suppressed. Confirm or lift them first, "
+                "under Tracking, Bounces and complaints."
+            )
         if change := why_outdated(session, send):
             raise OutdatedError(f"“{send.key}” must be prepared again. {change}")
         summary = Summary.model_validate(send.summary)
@@ -110,6 +124,8 @@ def clear_cancelled(session: Session, send: Send) -> None:
                 error="The send was cancelled",
             )
         )
+        if not has_deliveries(session, send, DeliveryState.SENT, DeliveryState.UNKNOWN):
+            _give_back_looks(session, send)
 
 
 def retry(session: Session, send: Send, unknown: bool = False) -> int:
@@ -123,9 +139,17 @@ def retry(session: Session, send: Send, unknown: bool = False) -> int:
         again = update(Delivery).where(Delivery.send_id == send.id, Delivery.state.in_(states))
         again = again.values(state=DeliveryState.PENDING, attempts=0, wait_until=0, sent_at=None)
         if count := session.connection().execute(again).rowcount:
+            forget_refusals(session, send)
             _set_going(send)
             record(session, "retried", audit_subject(send), deliveries=count, states=states)
     return count
+
+
+def forget_refusals(session: Session, send: Send) -> None:
+    """Of the emails that wait for another try, which will be judged afresh."""
+    waiting = select(Delivery.user_id).filter_by(send_id=send.id, state=DeliveryState.PENDING)
+    idle = delete(Refusal).filter_by(send_id=send.id, suppression_id=None, review=None)
+    session.connection().execute(idle.where(Refusal.user_id.in_(waiting)))
 
 
 def finish_if_done(session: Session, send: Send) -> None:
@@ -171,3 +195,12 @@ def _count_for_experiments(session: Session, send: Send, summary: Summary) -> No
             select(func.count()).where(ExperimentSend.experiment_id == experiment_id)
         ).one()
         session.add(ExperimentSend(experiment_id=experiment_id, send_id=send.id, number=earlier + 1))
+
+
+def _give_back_looks(session: Session, send: Send) -> None:
+    """For a send that reached nobody. One with later sends behind it keeps its place in their numbering."""
+    other = aliased(ExperimentSend)
+    later = exists().where(
+        other.experiment_id == ExperimentSend.experiment_id, other.number > ExperimentSend.number
+    )
+    session.connection().execute(delete(ExperimentSend).where(ExperimentSend.send_id == send.id, ~later))

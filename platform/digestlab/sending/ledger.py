@@ -31,6 +31,7 @@ from digestlab.database.dialects import is_postgresql, share_lock
 from digestlab.sending.digests import Digest, Recipient
 from digestlab.sending.lookup import SENDS_LOCK, in_state
 from digestlab.sending.pace import take_allowance
+from digestlab.sending.refusals import note_refusal
 from digestlab.sending.rerouting import stopped_arms
 from digestlab.sending.tables import Channel, Delivery, DeliveryState, Send, SendState
 from digestlab.sending.transport import Fate, Reply
@@ -71,7 +72,7 @@ class Ledger:
         """`stopped` are the arms that have been rerouted."""
         self._session, self._settings = session, current_settings().mail
         self.rate = self._settings.rate_limit if send.channel is Channel.SMTP else 0
-        self._place = 0
+        self._send_id, self._place = send.id, 0
         self._due = _due(send, stopped)
         named = update(Delivery).where(_named(session, "ids"))
         self._accept = named.values(state=DeliveryState.SENT, error=None)
@@ -162,10 +163,18 @@ class Ledger:
         elif reply.fate is Fate.UNKNOWN:
             change = own.where(_UNSETTLED).values(state=DeliveryState.UNKNOWN, error=reply.reason)
         else:
-            change = own.where(_UNSETTLED).values(
-                state=DeliveryState.FAILED, sent_at=None, error=reply.reason
-            )
+            self._fail(own, claim, reply)
+            return
         self._session.connection().execute(change)
+
+    def _fail(self, own: Update, claim: Claim, reply: Reply) -> None:
+        failed = own.where(_UNSETTLED).values(state=DeliveryState.FAILED, sent_at=None, error=reply.reason)
+        user_id = self._session.connection().scalar(failed.returning(Delivery.user_id))
+        address = claim.recipient.address
+        # Nothing is kept of a user who was erased while their email was on its way.
+        still_theirs = exists().where(User.id == user_id, User.email == address)
+        if user_id and reply.cause and self._session.scalar(select(still_theirs)):
+            note_refusal(self._session, user_id, address, self._send_id, reply.cause, reply.reason or "")
 
 
 def give_up_abandoned(session: Session, send: Send) -> None:

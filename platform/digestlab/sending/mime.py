@@ -55,6 +55,7 @@ class MessageWriter:
         self._return_path = Sender.parse(settings.bounce_address or sender.address).address
         name = f'"{quote(sender.name)}"' if _is_plain(sender.name) else _encoded(sender.name)
         self._from = f"{name} <{sender.address}>" if sender.name else sender.address
+        self._routing = {"X-PM-Message-Stream": settings.postmark_stream} if settings.postmark_stream else {}
         dkim = settings.dkim
         self._signer = dkim.key_file and Signer(dkim.key_file, dkim.selector, dkim.domain or sender.domain)
 
@@ -69,6 +70,7 @@ class MessageWriter:
             "Message-ID": f"<{message_id}@{self._sender.domain}>",
             "MIME-Version": "1.0",
             **headers,
+            **self._routing,
             **(_ALTERNATIVES if content.html else _TEXT),
         }
         body = _body(content)

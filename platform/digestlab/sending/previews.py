@@ -17,13 +17,15 @@ from digestlab.experiments.routing import current_arm
 from digestlab.experiments.tables import Arm, Experiment, ExperimentKind
 from digestlab.progress import Progress, silent
 from digestlab.recommending.edition import Edition, why_no_candidates
+from digestlab.sending.addresses import Sender
 from digestlab.sending.choosing import Chooser, treatment_for
 from digestlab.sending.composing import Composer
 from digestlab.sending.digests import Digest, Recipient
 from digestlab.sending.links import NO_DELIVERY
 from digestlab.sending.lookup import in_state
 from digestlab.sending.mime import Content
-from digestlab.sending.notices import mail_notice
+from digestlab.sending.notices import mail_notice, mail_through
+from digestlab.sending.server import Server
 from digestlab.sending.summary import ArmSummary, Summary
 from digestlab.sending.tables import Delivery, DeliveryState, Send
 from digestlab.sending.transport import Fate, Reply
@@ -108,9 +110,9 @@ def mail_previews(session: Session, previews: Sequence[Preview], address: str) -
     return len(rendered)
 
 
-def mail_greeting(session: Session, address: str) -> None:
-    """Try the mail server with an email that needs no user and no document."""
-    _require_accepted(mail_notice(session, address, _GREETING, {}))
+def mail_greeting(session: Session, server: Server | None, sender: Sender, address: str) -> None:
+    """Try a mail server with an email that needs no user and no document."""
+    _require_accepted(mail_through(server, sender, address, _GREETING, {}))
     _record_test(session)
 
 

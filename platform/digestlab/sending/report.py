@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from digestlab.sending.channels import link_warnings
+from digestlab.sending.channels import link_warnings, set_up_warnings
 from digestlab.sending.summary import ArmSummary, Summary
 from digestlab.sending.tables import Channel, Delivery, DeliveryState, Send, SendState
 
@@ -67,7 +67,9 @@ def outline(send: Send) -> SendOutline:
 
 
 def report(session: Session, send: Send) -> SendReport:
-    return SendReport(**dict(outline(send)), deliveries=count_deliveries(session, send.id))
+    whole = SendReport(**dict(outline(send)), deliveries=count_deliveries(session, send.id))
+    whole.warnings += set_up_warnings(session)
+    return whole
 
 
 def count_deliveries(session: Session, send_id: int) -> DeliveryCounts:

@@ -12,12 +12,13 @@ from digestlab import clock, formats
 from digestlab.database import current_database
 from digestlab.errors import ConflictError, InputError
 from digestlab.progress import Progress, silent
-from digestlab.sending import control
+from digestlab.sending import brakes, control
 from digestlab.sending.channels import current_channel, require_working
 from digestlab.sending.ledger import give_up_abandoned
 from digestlab.sending.lookup import find_send, require_valid_key
 from digestlab.sending.premises import why_outdated
 from digestlab.sending.preparing import Enrol, create_send, discard_lists, prepare
+from digestlab.sending.refusals import end_rests
 from digestlab.sending.report import SendReport, report
 from digestlab.sending.rerouting import reroute, stopped_arms
 from digestlab.sending.shift import Shift, Tally, is_passing
@@ -53,12 +54,13 @@ def run_send(
 
 def open_send(session: Session, key: str, as_of: datetime | None) -> Send:
     """The send of this name. Its lists are discarded if it failed, or if they no longer fit."""
+    end_rests(session)
     send = create_send(session, key, as_of)
     session.commit()
     elsewhen = as_of is not None and as_of != send.as_of
     if elsewhen and send.started_at:
         raise ConflictError(
-            f"“{key}” went out as of {formats.moment(send.as_of)}. Leave --as-of out, or use a new name."
+            f"“{key}” went out as of {formats.moment(send.as_of)}. Name no time, or use a new name."
         )
     outdated = send.awaits_start and why_outdated(session, send)
     if elsewhen or outdated or send.state is SendState.FAILED:
@@ -142,7 +144,9 @@ def _take_turn(session: Session, send: Send, watcher: Watcher, progress: Progres
     elif tally.fault:
         _note_blockage(session, send, tally.fault)
         return _BLOCKED_SECONDS if send.state is SendState.SENDING else 0
+    brakes.hold_if_refused(session, send)
     control.finish_if_done(session, send)
+    brakes.hold_if_spiking(session, send)
     session.commit()
     return 0 if tally.replies or send.state is not SendState.SENDING else _IDLE_SECONDS
 

@@ -13,11 +13,13 @@ from sqlalchemy.orm import Session
 from digestlab.audit.log import record
 from digestlab.errors import ConflictError, InputError
 from digestlab.sending.addresses import Sender
+from digestlab.sending.mime import one_line
 from digestlab.sending.tables import ONLY_ROW, SavedServer
 from digestlab.settings import current_settings
 from digestlab.settings.keys import secret_keys
 
 _PORTS = {"smtp": 587, "smtps": 465}
+LONGEST_POSTAL_ADDRESS = 500
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def current_server(session: Session) -> Server | None:
     if saved is None:
         return None
     try:
-        return Server.parse(_seal().decrypt(saved.sealed_url).decode())
+        return unseal(saved.sealed_url)
     except InvalidToken:
         raise InputError(
             "The mail server was saved under another secret key. Enter it again on the Mail page."
@@ -84,18 +86,32 @@ def current_sender(session: Session) -> Sender:
     return Sender.parse(saved.sender if saved else settings.sender)
 
 
+def current_postal_address(session: Session) -> str:
+    saved = _saved(session)
+    return _on_one_line(current_settings().mail.postal_address or (saved.postal_address if saved else ""))
+
+
 def has_server(session: Session) -> bool:
     return bool(current_settings().mail.url) or _saved(session) is not None
 
 
-def save_server(session: Session, server: Server, sender: str) -> None:
+def require_settable(server: Server) -> None:
     if current_settings().mail.url:
         raise ConflictError("The mail server is set by the mail.url setting, which wins over this page.")
-    Sender.parse(sender)
     if Server.parse(server.url).host != server.host.lower():
         raise InputError("The host is a name alone, such as smtp.example.org.")
-    sealed = _seal().encrypt(server.url.encode()).decode()
-    session.merge(SavedServer(id=ONLY_ROW, sealed_url=sealed, sender=sender.strip()))
+
+
+def save_server(session: Session, server: Server, sender: str, postal_address: str | None = None) -> None:
+    """With no postal address given, the saved one stays."""
+    require_settable(server)
+    Sender.parse(sender)
+    saved = SavedServer(id=ONLY_ROW, sealed_url=seal(server), sender=sender.strip())
+    if postal_address is not None:
+        if len(postal_address) > LONGEST_POSTAL_ADDRESS:
+            raise InputError(f"The postal address has at most {LONGEST_POSTAL_ADDRESS} characters.")
+        saved.postal_address = _on_one_line(postal_address)
+    session.merge(saved)
     record(session, "saved", "mail server", server=str(server))
     session.commit()
 
@@ -114,11 +130,23 @@ def is_loopback(host: str) -> bool:
     return address.is_loopback or address.is_unspecified
 
 
+def seal(server: Server) -> str:
+    return _keys().encrypt(server.url.encode()).decode()
+
+
+def unseal(sealed: str) -> Server:
+    return Server.parse(_keys().decrypt(sealed.encode()).decode())
+
+
+def _on_one_line(postal_address: str) -> str:
+    return ", ".join(filter(None, (one_line(line).rstrip(",") for line in postal_address.splitlines())))
+
+
 def _saved(session: Session) -> SavedServer | None:
     return session.get(SavedServer, ONLY_ROW, populate_existing=True)
 
 
-def _seal() -> MultiFernet:
+def _keys() -> MultiFernet:
     digests = (
         blake2b(key.encode(), person=b"digestlab mail", digest_size=32).digest()
         for key in secret_keys(current_settings())

@@ -12,13 +12,14 @@ from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlalchemy.orm import Session
 
 from digestlab.errors import InputError
+from digestlab.sending import brakes
 from digestlab.sending.channels import transports
 from digestlab.sending.composing import Composer
 from digestlab.sending.couriers import Courier, Report
 from digestlab.sending.ledger import LEASE_SECONDS, Claim, Grant, Ledger
 from digestlab.sending.signals import stop_deferred
-from digestlab.sending.tables import Send
-from digestlab.sending.transport import Reply
+from digestlab.sending.tables import Send, SpikeKind
+from digestlab.sending.transport import Fate, Reply
 from digestlab.sending.watching import Watcher
 from digestlab.settings import current_settings
 
@@ -33,6 +34,9 @@ logger = logging.getLogger(__name__)
 @dataclass
 class Tally:
     replies: int = 0
+    # Of emails at their first try: all that were refused, and those since one was accepted.
+    refused: int = 0
+    refused_in_a_row: int = 0
     # The last thing that made a connection quit.
     fault: InputError | None = None
 
@@ -58,6 +62,7 @@ class Shift:
         if not due or not threading.main_thread().is_alive():
             return self._tally
         self._composer = Composer(self._session)
+        self._tolerated = brakes.tolerated_share(self._session, self._send, SpikeKind.BOUNCES)
         connect = transports(self._session, self._send)
         count = ceil(due / EMAILS_WORTH_A_CONNECTION)
         hired = [Courier(connect, self._composer, self._reports) for _ in range(count)]
@@ -111,6 +116,20 @@ class Shift:
         else:
             self._tally.replies += report.reply is not None
             self._free.append(report.courier)
+        if report.claim and report.reply:
+            self._count(report.claim, report.reply)
+
+    def _count(self, claim: Claim, reply: Reply) -> None:
+        """Many refusals end the shift early, so that the brakes get their look at the whole send."""
+        tally = self._tally
+        if reply.fate is Fate.ACCEPTED:
+            tally.refused_in_a_row = 0
+        elif reply.fate is Fate.REFUSED and reply.cause and claim.attempt == 1:
+            tally.refused += 1
+            tally.refused_in_a_row += 1
+            many = max(brakes.FEWEST[SpikeKind.BOUNCES], self._tolerated * tally.replies)
+            if tally.refused_in_a_row == brakes.REFUSALS_IN_A_ROW or tally.refused > many:
+                self._ends_at = 0
 
     def _exchange(self, wanted: int) -> Grant:
         """While the database is away, no mail leaves, and the replies in hand wait to be recorded."""

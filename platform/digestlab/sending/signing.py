@@ -11,15 +11,16 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.padding import PKCS1v15
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat, load_pem_private_key
 from dkim.canonicalization import Relaxed, Simple
 
 from digestlab.errors import InputError
 
 _HEADER = "DKIM-Signature"
-# One that a message lacks is listed all the same, so that nobody can add it.
+# One that a message lacks is listed all the same, so that nobody can add it. Date and Message-ID are left
+# out, because Amazon SES and other relays write their own.
 _SIGNED = (
-    *("From", "To", "Subject", "Date", "Message-ID", "MIME-Version", "Content-Type"),
+    *("From", "To", "Subject", "MIME-Version", "Content-Type"),
     *("List-Unsubscribe", "List-Unsubscribe-Post"),
 )
 _FEWEST_BITS = 1024  # RFC 8301
@@ -30,13 +31,22 @@ class Signer:
         try:
             key = load_pem_private_key(key_file.expanduser().read_bytes(), password=None)
         except (OSError, ValueError, TypeError, UnsupportedAlgorithm) as error:
-            raise InputError(f"The DKIM key in {key_file} can't be used: {error}") from error
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise InputError(f"The DKIM key in {key_file.name} can't be used: {cause}") from error
         if not isinstance(key, RSAPrivateKey) or key.key_size < _FEWEST_BITS:
-            raise InputError(f"The DKIM key in {key_file} is not an RSA key of {_FEWEST_BITS} bits or more.")
+            raise InputError(
+                f"The DKIM key in {key_file.name} is not an RSA key of {_FEWEST_BITS} bits or more."
+            )
         self._key = key
         self._tags = (
             f"v=1; a=rsa-sha256; c=relaxed/simple; d={domain}; s={selector};\r\n h={':'.join(_SIGNED)};"
         )
+
+    @property
+    def public_key(self) -> str:
+        """As its DNS record holds it."""
+        encoded = self._key.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+        return b64encode(encoded).decode()
 
     def header(self, fields: Mapping[str, str], body: bytes) -> bytes:
         """The header that goes before these fields."""

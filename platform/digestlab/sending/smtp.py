@@ -6,6 +6,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from digestlab.mail import oauth
+from digestlab.mail.refusals import Reason, classify
 from digestlab.sending.addresses import without_addresses
 from digestlab.sending.mime import Message, one_line
 from digestlab.sending.server import Server
@@ -16,6 +18,8 @@ CONNECT_SECONDS = 20
 GOODBYE_SECONDS = 2
 _CLOSING = 421
 _LONGEST_REASON = 300
+# What versions of OpenSSL call a greeting in plain text.
+_NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE", "UNKNOWN_PROTOCOL", "PACKET_LENGTH_TOO_LONG")
 
 
 class SmtpTransport:
@@ -28,11 +32,12 @@ class SmtpTransport:
         try:
             self._connect()
         except (OSError, UnicodeError) as error:
+            explanation = self._explained(error)
             self._hang_up()
-            untrusted = isinstance(error, ssl.SSLCertVerificationError)
-            advice = " If its certificate is your own, name it in mail.ca_file." if untrusted else ""
-            kind = MisconfiguredError if untrusted or _refuses_login(error) else TransportError
-            raise kind(f"Can't use the mail server {self._server}: {_cause(error)}.{advice}") from error
+            lasting = isinstance(error, ssl.SSLCertVerificationError | oauth.TokenRefusedError)
+            lasting = lasting or _refuses_login(error) or self._speaks_no_tls(error)
+            kind = MisconfiguredError if lasting else TransportError
+            raise kind(f"Can't use the mail server {self._server}: {explanation}") from error
 
     def deliver(self, message: Message) -> Reply:
         if self._client:
@@ -50,6 +55,25 @@ class SmtpTransport:
                 self._client.sock.settimeout(GOODBYE_SECONDS)
                 self._client.quit()
         self._hang_up()
+
+    def _speaks_no_tls(self, error: Exception) -> bool:
+        return self._server.tls and isinstance(error, ssl.SSLError) and error.reason in _NOT_TLS
+
+    def _explained(self, error: Exception) -> str:
+        in_settings = bool(self._settings.url)
+        if self._speaks_no_tls(error):
+            change = "Start mail.url with smtp://" if in_settings else "Set Security to STARTTLS"
+            return f"that port doesn't start with TLS. {change}, or use the server's TLS port, usually 465."
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return (
+                f"its certificate is not trusted ({error.verify_message.rstrip('.')}). "
+                "Check the host's name. If the certificate is your own, name it in mail.ca_file."
+            )
+        # A port that starts with TLS waits for us, while we wait for its greeting.
+        if isinstance(error, smtplib.SMTPServerDisconnected) and not (self._client or self._server.tls):
+            change = "start mail.url with smtps://" if in_settings else "set Security to TLS"
+            return f"it sent no greeting. If that port starts with TLS, as 465 does, {change}."
+        return f"{_cause(error)}."
 
     def _connect(self) -> None:
         server, timeout = self._server, min(CONNECT_SECONDS, self._settings.timeout_seconds)
@@ -70,10 +94,23 @@ class SmtpTransport:
                 raise smtplib.SMTPNotSupportedError(
                     "it offers no STARTTLS, and a login is never sent without TLS"
                 )
-            client.login(server.username, server.password)
+            self._log_in(client)
         assert client.sock
         client.sock.settimeout(self._settings.timeout_seconds)
         client.command_encoding = "utf-8"
+
+    def _log_in(self, client: smtplib.SMTP) -> None:
+        settings = self._settings.oauth
+        if not settings.token_url:
+            client.login(self._server.username, self._server.password)
+            return
+        proof = f"user={self._server.username}\x01auth=Bearer {oauth.access_token(settings)}\x01\x01"
+        try:
+            # A challenge holds the cause of a refusal, and takes an empty answer.
+            client.auth("XOAUTH2", lambda challenge=None: "" if challenge else proof)
+        except smtplib.SMTPAuthenticationError:
+            oauth.forget_token(settings)
+            raise
 
     def _attempt(self, client: smtplib.SMTP, message: Message) -> Reply:
         international = not message.recipient.isascii()
@@ -107,10 +144,17 @@ class SmtpTransport:
             # A connection that fails here is found out, and replaced, by the next message.
             with suppress(OSError):
                 client.rset()
+        said = _said(code, text)
+        cause = classify(f"{code} {text.decode(errors='replace')}")
+        if cause is Reason.QUOTA and 400 <= code < 600:
+            raise MisconfiguredError(
+                f"The account at the mail server {self._server} is over its quota: {said}. "
+                "Wait for more, or raise it."
+            )
         if 500 <= code < 600:
-            return Reply(Fate.REFUSED, _said(code, text))
+            return Reply(Fate.REFUSED, said, cause)
         garbled = handed_over and not 400 <= code < 500
-        return Reply(Fate.UNKNOWN if garbled else Fate.DEFERRED, _said(code, text))
+        return Reply(Fate.UNKNOWN, said) if garbled else Reply(Fate.DEFERRED, said, cause)
 
     def _hang_up(self) -> None:
         if self._client:
@@ -142,7 +186,7 @@ def _tls_context(ca_file: Path | None) -> ssl.SSLContext:
     try:
         return ssl.create_default_context(cafile=ca_file and ca_file.expanduser())
     except OSError as error:
-        raise OSError(f"mail.ca_file, {ca_file}, can't be read as a certificate ({error})") from error
+        raise OSError(f"mail.ca_file can't be read as a certificate ({error.strerror})") from error
 
 
 def _refuses_login(error: Exception) -> bool:

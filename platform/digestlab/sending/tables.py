@@ -7,6 +7,7 @@ from sqlalchemy import ForeignKey, Index, UniqueConstraint, false, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from digestlab.database.columns import Base, BigId
+from digestlab.mail.refusals import Reason
 
 # The id of the only row in a table that holds a setting.
 ONLY_ROW = 1
@@ -37,6 +38,16 @@ class DeliveryState(StrEnum):
     FAILED = "failed"
     UNKNOWN = "unknown"
     SKIPPED = "skipped"
+
+
+class Review(StrEnum):
+    HELD = "held"
+    CONFIRMED = "confirmed"
+
+
+class SpikeKind(StrEnum):
+    BOUNCES = "bounces"
+    COMPLAINTS = "complaints"
 
 
 class Send(Base):
@@ -121,6 +132,40 @@ class Delivery(Base):
     error: Mapped[str | None]
 
 
+class Refusal(Base):
+    """Why a server, or its reader, refused an email."""
+
+    __tablename__ = "refusals"
+    __table_args__ = (UniqueConstraint("user_id", "send_id", "reason"), Index(None, "send_id", "review"))
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    # The user's at the time.
+    address: Mapped[str]
+    # Null when a provider names an address that had no digest lately.
+    send_id: Mapped[int | None] = mapped_column(ForeignKey("sends.id"))
+    reason: Mapped[Reason]
+    # The server's words, with no address in them.
+    account: Mapped[str]
+    # The entry that it caused, while that is on the list.
+    suppression_id: Mapped[int | None] = mapped_column(
+        ForeignKey("suppressions.id", ondelete="SET NULL"), index=True
+    )
+    # Set when it is part of a surge.
+    review: Mapped[Review | None]
+    created_at: Mapped[datetime]
+
+
+class Spike(Base):
+    """The share of a send's emails that had bounced, or drawn a complaint, when the admins were last told."""
+
+    __tablename__ = "spikes"
+
+    send_id: Mapped[int] = mapped_column(ForeignKey("sends.id"), primary_key=True)
+    kind: Mapped[SpikeKind] = mapped_column(primary_key=True)
+    share: Mapped[float]
+
+
 class SavedServer(Base):
     """The mail server that an admin set up in the browser."""
 
@@ -130,6 +175,7 @@ class SavedServer(Base):
     # A Fernet token under the secret key, since the URL holds the password.
     sealed_url: Mapped[str]
     sender: Mapped[str]
+    postal_address: Mapped[str] = mapped_column(server_default="")
 
 
 class Pace(Base):

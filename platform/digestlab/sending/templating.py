@@ -14,6 +14,7 @@ from digestlab.settings.mail import MailSettings
 
 BUILT_IN = Path(__file__).with_name("email")
 _TEMPLATE_SUFFIXES = (".html", ".txt")
+_RIGHT_TO_LEFT = {"ar", "ckb", "dv", "fa", "he", "iw", "ks", "prs", "ps", "sd", "syr", "ug", "ur", "yi"}
 
 
 class Templates:
@@ -22,7 +23,7 @@ class Templates:
         if settings.templates:
             folders.append(settings.templates.expanduser())
             if not folders[-1].is_dir():
-                raise InputError(f"mail.templates names {settings.templates}, which is not a folder.")
+                raise InputError("mail.templates does not name a folder.")
         files = [path for folder in folders for path in sorted(folder.glob("[!.]*"))]
         self._phrases = _phrases([path for path in files if path.suffix == ".toml"])
         self._fallback = settings.language.lower()
@@ -49,8 +50,16 @@ class Templates:
             ) from error
 
     def render(self, language: str | None, values: Mapping[str, Any]) -> Content:
-        language = self._spoken((language or "").lower())
-        context = {**values, "language": language, "phrases": self._phrases[language]}
+        own = (language or "").lower()
+        spoken = self._spoken(own)
+        # A reader's titles are in their own language, even when there are no phrases in it.
+        is_mirrored = own.partition("-")[0] in _RIGHT_TO_LEFT or spoken.partition("-")[0] in _RIGHT_TO_LEFT
+        context = {
+            **values,
+            "language": spoken,
+            "direction": "rtl" if is_mirrored else "ltr",
+            "phrases": self._phrases[spoken],
+        }
         try:
             subject = context["subject"] = one_line(self._subject.render(context))
             return Content(subject, self._text.render(context), self._html.render(context))
@@ -60,6 +69,18 @@ class Templates:
     def _spoken(self, language: str) -> str:
         spellings = (language, language.partition("-")[0])
         return next((spelling for spelling in spellings if spelling in self._phrases), self._fallback)
+
+
+def lacks_postal_address(settings: MailSettings) -> bool:
+    """Whether the team has a body of its own, and no template of theirs shows the address."""
+    if settings.templates is None:
+        return False
+    folder = settings.templates.expanduser()
+    return any(
+        (folder / f"digest{suffix}").is_file()
+        and not any(b"postal_address" in path.read_bytes() for path in folder.glob(f"*{suffix}"))
+        for suffix in _TEMPLATE_SUFFIXES
+    )
 
 
 def copy_built_in(folder: Path) -> None:
@@ -76,7 +97,7 @@ def _phrases(files: list[Path]) -> dict[str, dict[str, Any]]:
         try:
             own.setdefault(path.stem.lower(), {}).update(tomllib.loads(_read(path)))
         except tomllib.TOMLDecodeError as error:
-            raise InputError(f"The phrases in {path} are not valid TOML: {error}") from error
+            raise InputError(f"The phrases in {path.name} are not valid TOML: {error}") from error
     return {language: own["en"] | phrases for language, phrases in own.items()}
 
 
@@ -84,6 +105,6 @@ def _read(path: Path) -> str:
     try:
         return path.read_text("utf-8-sig")
     except UnicodeError as error:
-        raise InputError(f"{path} is not in UTF-8. Save it again in that encoding.") from error
+        raise InputError(f"{path.name} is not in UTF-8. Save it again in that encoding.") from error
     except OSError as error:
-        raise InputError(f"Can't read {path}: {error.strerror}.") from error
+        raise InputError(f"Can't read {path.name}: {error.strerror}.") from error

@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import Protocol
 
 from digestlab.errors import InputError
+from digestlab.mail.refusals import Reason
 from digestlab.sending.mime import Message
 
 
@@ -21,6 +22,8 @@ class Fate(Enum):
 class Reply:
     fate: Fate
     reason: str | None = None
+    # What the server's words mean, if it turned the message down.
+    cause: Reason | None = None
 
 
 class TransportError(InputError):
@@ -28,7 +31,7 @@ class TransportError(InputError):
 
 
 class MisconfiguredError(TransportError):
-    """Waiting won't help: a login, a certificate or the sender is wrong."""
+    """Waiting won't help: a login, a certificate or the sender is wrong, or a quota is used up."""
 
 
 class Transport(Protocol):

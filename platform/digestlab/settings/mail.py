@@ -1,6 +1,8 @@
 from pathlib import Path
+from typing import Self
+from urllib.parse import urlsplit
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from digestlab.settings.section import Section
 
@@ -18,6 +20,23 @@ class DkimSettings(Section):
     """Left empty, it is the sender's domain."""
 
 
+class OauthSettings(Section):
+    """Log in by OAuth, as Microsoft 365 expects. `mail.url` then names the mailbox, with no password."""
+
+    token_url: str = Field("", pattern=r"^$|^https://\S+$|^http://(127\.0\.0\.1|localhost)(:\d+)?/\S*$")
+    """Such as https://login.microsoftonline.com/TENANT/oauth2/v2.0/token. Left empty, OAuth is off."""
+
+    client_id: str = ""
+
+    client_secret: str = Field("", repr=False)
+
+    scope: str = ""
+    """For Microsoft 365, https://outlook.office365.com/.default."""
+
+    refresh_token: str = Field("", repr=False)
+    """For a login on a person's behalf, as at Google. Left empty, the client logs in as itself."""
+
+
 class MailSettings(Section):
     """The mail server, and how digests leave through it."""
 
@@ -27,6 +46,12 @@ class MailSettings(Section):
 
     sender: str = "Digestlab <digest@example.org>"
     """The From address. Its name heads each digest."""
+
+    postal_address: str = Field("", max_length=500)
+    """Shown in each digest's footer, as CAN-SPAM requires. Left empty, the one on the Mail page is used."""
+
+    postmark_stream: str = Field("", pattern=r"^[A-Za-z0-9_-]*$")
+    """The id of the broadcast stream that digests go through, if you mail through Postmark."""
 
     bounce_address: str = ""
     """Where delivery reports go. Left empty, they go to the sender."""
@@ -68,3 +93,11 @@ class MailSettings(Section):
     """The language of the digest for a user whose own is unknown or has no phrases."""
 
     dkim: DkimSettings = DkimSettings()
+
+    oauth: OauthSettings = OauthSettings()
+
+    @model_validator(mode="after")
+    def _oauth_has_a_login(self) -> Self:
+        if self.oauth.token_url and not (self.oauth.client_id and urlsplit(self.url).username):
+            raise ValueError("OAuth needs mail.oauth.client_id, and the mailbox as the user in mail.url")
+        return self

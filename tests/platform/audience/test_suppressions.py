@@ -1,6 +1,7 @@
+import pytest
 from sqlalchemy import select
 
-from digestlab.audience.suppressions import suppress
+from digestlab.audience.suppressions import can_lift, suppress
 from digestlab.audience.tables import Suppression
 from tests.support.files import written
 
@@ -45,3 +46,27 @@ def test_an_admin_adds_and_lifts_on_the_page(admin, analyst, session):
     assert analyst.get("/suppressions.csv").status_code == 403
     admin.post("/suppressions/lift", data={"email": "ann@example.org"})
     assert reasons(session) == {}
+
+
+@pytest.mark.parametrize(
+    "reason",
+    [
+        "plainte",
+        "Désabonnée",
+        "DÉSINSCRIT",
+        "opted out",
+        "Do not contact",
+        "abuse",
+        "à sa demande",
+        "mot " * 90 + "plainte",
+    ],
+)
+def test_an_owners_refusal_cannot_be_lifted_however_it_is_worded(reason):
+    assert not can_lift(Suppression(reason=reason))
+
+
+@pytest.mark.parametrize(
+    "reason", ["hard bounce", "rebond", "cleaned", "imported", "added by an operator", "rested"]
+)
+def test_other_reasons_can_be_lifted(reason):
+    assert can_lift(Suppression(reason=reason))

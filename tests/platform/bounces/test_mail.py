@@ -1,5 +1,6 @@
 import codecs
 import io
+import json
 from datetime import timedelta
 from uuid import uuid4
 
@@ -8,38 +9,18 @@ import pytest
 from digestlab.audience.tables import User
 from digestlab.bounces.mail import reports_in
 from digestlab.bounces.mailboxes import BYTES_READ, messages_in
+from tests.support.reports import ID, failure, feedback
 from tests.support.sends import make_deliveries, make_send
 
-ID = uuid4()
 BOUNCED = (["bounce"], {"u0@example.org": "bounce"})
 AWAY = b"From: u0@example.org\nAuto-Submitted: auto-replied\nSubject: Away\n\nBack on Monday.\n"
-
-
-def report(kind, fields, returned, returned_as="message/rfc822"):
-    return (
-        "From: MAILER-DAEMON@example.org\nDate: Mon, 2 Mar 2026 08:30:00 +0000\n"
-        f"Content-Type: multipart/report; report-type={kind}; boundary=b\n\n"
-        f"--b\n\nAbout your email.\n--b\nContent-Type: message/{kind}\n\n{fields}\n\n"
-        f"--b\nContent-Type: {returned_as}\n\nFrom: digest@example.org\n{returned}\n\nOn spam policy\n--b--\n"
-    ).encode()
-
-
-def failure(public_id=ID, address="u0@example.org", action="failed", status="5.1.1", **options):
-    fields = f"Reporting-MTA: dns; example.org\n\nFinal-Recipient: rfc822; {address}\n"
-    fields += f"Action: {action}\nStatus: {status}"
-    return report("delivery-status", fields, f"X-Digestlab-Delivery: {public_id}", **options)
-
-
-def feedback(public_id, kind="abuse"):
-    fields = f"Feedback-Type: {kind}\nVersion: 1\nOriginal-Rcpt-To: u0@example.org"
-    return report("feedback-report", fields, f"Message-ID: <{public_id}@example.org>")
 
 
 @pytest.mark.parametrize(
     ("action", "status", "kinds"),
     [
         ("failed", "5.1.1", ["bounce"]),
-        ("failed", "5.0.0", ["bounce"]),
+        ("failed", "5.0.0", ["soft-bounce"]),
         ("failed", "5.0.0\nDiagnostic-Code: smtp; 552 Over quota", ["soft-bounce"]),
         ("failed", "5.0.0\nDiagnostic-Code: smtp; 550 5.7.1 Refused", ["soft-bounce"]),
         ("failed", "5.2.2", ["soft-bounce"]),
@@ -134,3 +115,27 @@ def test_only_the_start_of_a_huge_message_is_read():
     (raw,) = messages_in(io.BytesIO(failure() + b"filler\n" * BYTES_READ), "huge.eml")
     assert len(raw) < 2 * BYTES_READ
     assert [found.public_id for found in reports_in(raw)] == [ID]
+
+
+def test_outlooks_junk_report_is_a_complaint_and_an_opt_out_an_unsubscribe():
+    junk = (
+        "From: staff@example.org\nContent-Type: multipart/mixed; boundary=b\n\n--b\n"
+        "Content-Type: message/rfc822\n\nX-HmXmrOriginalRecipient: u0@example.org\n"
+        f"X-Digestlab-Delivery: {ID}\n\nThe digest\n--b--\n"
+    ).encode()
+    found = reports_in(junk) + reports_in(feedback(ID, "opt-out"))
+    assert [(each.kind, each.public_id) for each in found] == [("complaint", ID), ("unsubscribe", ID)]
+
+
+def test_a_notification_that_sns_mailed_is_read_but_not_trusted():
+    bounce = {"bounceType": "Permanent", "bouncedRecipients": [{"emailAddress": "u0@example.org"}]}
+    bare = json.dumps({"notificationType": "Bounce", "bounce": bounce})
+    for body in (bare, json.dumps({"Message": bare})):
+        (found,) = reports_in(f"From: sns@example.org\n\n{body}\n\n--\nA footer\n".encode())
+        assert (found.kind, found.address, found.authenticated) == ("bounce", "u0@example.org", False)
+
+
+def test_a_dead_forward_does_not_condemn_the_address_that_was_mailed(inbox, cli, effects):
+    raw = failure("", "old@example.org", status="5.1.1\nOriginal-Recipient: rfc822; u0@example.org")
+    cli("bounces", "read", "-", stdin=raw)
+    assert effects() == (["bounce"], {})

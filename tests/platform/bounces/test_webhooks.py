@@ -9,10 +9,14 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from pydantic import ValidationError
+from sqlalchemy import select
 
 from digestlab import clock
 from digestlab.bounces.providers import sns
+from digestlab.sending.lookup import get_send
+from digestlab.sending.tables import Alert, SendState
 from digestlab.settings.bounces import BounceSettings
+from tests.support.sends import states_of
 
 ADDRESS = "u0@example.org"
 TOPIC = "arn:aws:sns:eu-west-3:123456789012:bounces"
@@ -21,6 +25,8 @@ AMAZON_KEY, SENDGRID_KEY = rsa.generate_private_key(65537, 2048), ec.generate_pr
 HARD, SOFT = (["bounce"], {ADDRESS: "bounce"}), (["soft-bounce"], {})
 COMPLAINT, UNSUBSCRIBE = (["complaint"], {ADDRESS: "complaint"}), (["unsubscribe"], {ADDRESS: "unsubscribe"})
 NOTHING = ([], {})
+DMARC = "smtp; 550 5.7.26 This email fails DMARC"
+API_ERROR = {"RecordType": "Bounce", "Type": "SMTPApiError"}
 
 on_one_database = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
@@ -106,10 +112,10 @@ def providers(inbox, visitor, configure):
     return Providers(visitor, inbox.delivery.public_id)
 
 
-def ses_bounce(kind):
+def ses_bounce(kind, **recipient):
     return {
         "eventType": "Bounce",
-        "bounce": {"bounceType": kind, "bouncedRecipients": [{"emailAddress": f"U <{ADDRESS}>"}]},
+        "bounce": {"bounceType": kind, "bouncedRecipients": [{"emailAddress": f"U <{ADDRESS}>"} | recipient]},
     }
 
 
@@ -149,6 +155,17 @@ def test_a_hard_bounce_counts_once_and_only_if_it_is_the_providers(providers, ef
     ("name", "event", "expected"),
     [
         ("ses", ses_bounce("Transient"), SOFT),
+        ("ses", ses_bounce("Permanent", diagnosticCode=DMARC), SOFT),
+        ("sendgrid", {"event": "bounce", "type": "bounce", "reason": DMARC}, SOFT),
+        ("mailgun", mailgun_refusal(DMARC) | {"reason": "bounce"}, SOFT),
+        ("postmark", {"RecordType": "Bounce", "Type": "HardBounce", "Details": DMARC}, SOFT),
+        ("mailgun", mailgun_refusal("550 No"), SOFT),
+        ("sendgrid", {"event": "bounce", "reason": "550 Unknown user \0" + "x" * 100_000}, HARD),
+        ("sendgrid", {"event": "bounce", "bounce_classification": "Reputation"}, SOFT),
+        ("sendgrid", {"event": "dropped", "reason": "Bounced Address"}, HARD),
+        ("sendgrid", {"event": "group_unsubscribe"}, UNSUBSCRIBE),
+        ("postmark", API_ERROR | {"Details": "ErrorCode: '406', marked as inactive: spam complaint"}, HARD),
+        ("postmark", API_ERROR | {"Content": "ErrorCode: '412', the account awaits approval"}, SOFT),
         ("ses", ses_complaint(None), COMPLAINT),
         ("ses", ses_complaint("not-spam"), NOTHING),
         ("ses", ses_complaint("abuse", complaintSubType="OnAccountSuppressionList"), UNSUBSCRIBE),
@@ -156,7 +173,7 @@ def test_a_hard_bounce_counts_once_and_only_if_it_is_the_providers(providers, ef
         ("sendgrid", {"event": "bounce", "type": "blocked"}, SOFT),
         ("sendgrid", {"event": "spamreport", "digestlab_delivery": None}, COMPLAINT),
         ("sendgrid", {"event": "dropped", "reason": "Unsubscribed Address"}, UNSUBSCRIBE),
-        ("sendgrid", {"event": "dropped", "reason": "Spam Content"}, NOTHING),
+        ("sendgrid", {"event": "dropped", "reason": "Spam Content"}, SOFT),
         ("mailgun", {"event": "failed", "severity": "temporary"}, SOFT),
         ("mailgun", {"event": "failed", "severity": "permanent", "reason": "espblock"}, SOFT),
         ("mailgun", mailgun_refusal("550 5.7.1 Sender refused"), SOFT),
@@ -253,3 +270,31 @@ def test_a_webhook_with_no_secret_is_off(visitor):
 def test_a_mistaken_setting_is_refused(setting):
     with pytest.raises(ValidationError, match=next(iter(setting))):
         BounceSettings(**setting)
+
+
+@pytest.mark.parametrize(("kind", "left"), [("HardBounce", {}), ("SpamComplaint", {ADDRESS: "complaint"})])
+def test_a_reactivation_at_postmark_lifts_only_a_bounce_before_it(providers, effects, kind, left):
+    def reactivate(at):
+        fields = {"RecordType": "SubscriptionChange", "SuppressSending": False, "ID": None}
+        providers.postmark(fields | {"BouncedAt": at.isoformat()})
+        return effects()[1]
+
+    providers.postmark({"RecordType": "Bounce", "Type": kind})
+    assert ADDRESS in reactivate(clock.now() - timedelta(days=1))
+    assert reactivate(clock.now() + timedelta(seconds=1)) == left
+
+
+@pytest.mark.parametrize(
+    ("state", "then", "queued"), [("sending", "held", "pending"), ("finished", "finished", "failed")]
+)
+def test_an_email_that_sendgrid_dropped_over_quota_can_go_again(
+    providers, effects, session, state, then, queued
+):
+    get_send(session, "w1").state = SendState(state)
+    session.commit()
+
+    providers.sendgrid({"event": "dropped", "reason": "Recipient List over Package Quota"})
+
+    assert (get_send(session, "w1").state, states_of(session)) == (then, {"sent": 1, queued: 1})
+    assert "Package Quota" in session.scalars(select(Alert.text)).one()
+    assert effects() == NOTHING

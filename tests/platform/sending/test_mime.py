@@ -123,6 +123,8 @@ def test_dkim_covers_the_body_and_the_unsubscribe_headers(tmp_path, form):
         return dkim.verify(message, dnsfunc=lambda name, timeout: records[name])
 
     assert verifies(data)
+    as_ses_relays_it = re.sub(rb"(?m)^(Date|Message-ID): ", rb"\1: rewritten ", data)
+    assert (as_ses_relays_it != data, verifies(as_ses_relays_it)) == (True, True)
     text_only = Content("Two  spaces", "Blank lines follow\n\n\n")
     assert verifies(
         write(content=text_only, address="rené@example.org", dkim={"key_file": tmp_path / "key.pem"}).data

@@ -165,8 +165,8 @@ def test_a_saved_password_is_sealed_and_kept_for_its_own_server_only(session, ad
     configure(secret_key="rotated", previous_secret_keys=["only for tests"])
     assert current_server(session) == Server("127.0.0.1", 2525, False, "ann@example.org", "s3cret/#")
 
-    admin.post("/mail", data=login | {"host": "127.0.0.2"})
-    assert current_server(session).password == ""
+    assert "Type the password again" in admin.post("/mail", data=login | {"host": "127.0.0.2"}).text
+    assert current_server(session).host == "127.0.0.1"
 
 
 @on_sqlite
@@ -195,3 +195,41 @@ def test_with_no_server_a_test_email_is_in_the_outbox(admin):
 
     path = "/outbox/" + page.partition('href="/outbox/')[2].partition('"')[0]
     assert "the test email that you asked" in admin.get(path).text
+
+
+@on_sqlite
+def test_another_port_keeps_the_saved_password_and_postal_address(session, admin):
+    login = SERVER_FORM | {"username": "ann"}
+    admin.post("/mail", data=login | {"password": "s3cret", "postal_address": "1 Main Street"})
+
+    page = admin.post("/mail", data=login | {"port": "465", "security": "tls"}, follow_redirects=True).text
+
+    assert current_server(session) == Server("127.0.0.1", 465, True, "ann", "s3cret")
+    assert ('value="1 Main Street"' in page, 'id="forget" data-confirm' in page) == (True, True)
+
+
+@on_sqlite
+def test_the_test_email_uses_the_forms_server_and_keeps_the_form(session, admin):
+    admin.post("/mail", data=SERVER_FORM)
+    typed = SERVER_FORM | {"action": "test", "address": "me@example.org", "sender": "new@example.org"}
+    with MailServer() as smtp:
+        page = admin.post("/mail", data=typed | {"port": smtp.port}).text
+        mismatch = admin.post("/mail", data=typed | {"port": smtp.port, "security": "tls"})
+
+    assert smtp.to("me@example.org").return_path == "new@example.org"
+    assert all(
+        said in page for said in ("accepted a test", f'value="{smtp.port}"', 'value="new@example.org"')
+    )
+    assert (mismatch.status_code, "Set Security to STARTTLS" in mismatch.text) == (422, True)
+    assert current_server(session).port == 2525
+
+
+@on_sqlite
+def test_a_password_outlives_a_refused_form_without_being_shown(session, admin):
+    login = SERVER_FORM | {"username": "ann"}
+    page = admin.post("/mail", data=login | {"password": "s3cret", "sender": "Law"}).text
+    assert "s3cret" not in page
+
+    admin.post("/mail", data=login | {"typed_login": re.search(r'name="typed_login" value="(.*?)"', page)[1]})
+
+    assert current_server(session).password == "s3cret"

@@ -46,7 +46,7 @@ def test_each_user_gets_one_email_that_matches_their_delivery(session, cli, smtp
         assert [links.read_pixel(token(url)) for url in email.pixels] == [delivery.public_id]
         assert links.read_unsubscribe(token(email.unsubscribe)) == delivery.public_id
         assert UUID(email.message["X-Digestlab-Delivery"]) == delivery.public_id
-        assert email.message["Subject"] == f"{listed[0].title} · {listed[1].title} (and 2 more)"
+        assert email.message["Subject"] == f"{listed[0].title} (and 3 more)"
         assert all(url in email.text for url in [*email.clicks, email.unsubscribe])
 
 

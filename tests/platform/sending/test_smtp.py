@@ -1,5 +1,6 @@
 import ipaddress
 import ssl
+from base64 import b64decode
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from uuid import uuid4
@@ -10,14 +11,17 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+from flask import Flask, request
+from pydantic import ValidationError
 
 from digestlab.errors import InputError
 from digestlab.sending.addresses import Sender
 from digestlab.sending.mime import Content, MessageWriter
 from digestlab.sending.server import Server
 from digestlab.sending.smtp import SmtpTransport
-from digestlab.sending.transport import Fate, MisconfiguredError
+from digestlab.sending.transport import Fate, MisconfiguredError, TransportError
 from digestlab.settings.mail import MailSettings
+from tests.support.clients import serving
 from tests.support.smtp import HANG_UP, MailServer
 
 pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data", "ignore:Requiring AUTH")
@@ -180,3 +184,57 @@ def test_a_wrong_url_is_refused_without_being_repeated(url):
         Server.parse(url)
 
     assert "secret" not in refusal.value.message
+
+
+def test_a_tls_mismatch_says_what_to_change(tls):
+    with MailServer() as plain, pytest.raises(MisconfiguredError, match="Set Security to STARTTLS"):
+        deliver(plain.url.replace("smtp:", "smtps:"))
+    with MailServer(ssl_context=tls) as secure, pytest.raises(TransportError, match="set Security to TLS"):
+        deliver(secure.url, timeout_seconds=0.2)
+
+
+class OauthServer(MailServer):
+    token = "token1"
+
+    async def auth_XOAUTH2(self, _server, arguments):  # noqa: N802
+        expected = f"user=ann@example.org\x01auth=Bearer {self.token}\x01\x01"
+        return AuthResult(success=b64decode(arguments[1]).decode() == expected, handled=False)
+
+
+@pytest.mark.parametrize(
+    ("more", "grant"), [({}, "client_credentials"), ({"refresh_token": "r"}, "refresh_token")]
+)
+def test_it_logs_in_by_oauth_and_keeps_a_token_until_it_is_refused(tls, certificate, more, grant):
+    endpoint, asked = Flask("tokens"), []
+
+    @endpoint.post("/token")
+    def token():
+        if request.form["client_secret"] != "secret":
+            return {"error": "invalid_client"}, 401
+        asked.append(request.form.to_dict())
+        return {"access_token": f"token{len(asked)}", "expires_in": 3600}
+
+    with serving(endpoint) as origin, OauthServer(tls_context=tls, auth_required=True) as smtp:
+        url = f"smtp://ann%40example.org@127.0.0.1:{smtp.port}"
+        client = {"client_id": "id", "client_secret": "secret", "scope": "mail"} | more
+
+        def send(**changes):
+            oauth = client | {"token_url": f"{origin}/token"} | changes
+            settings = MailSettings(url=url, ca_file=certificate, oauth=oauth)
+            with closing(SmtpTransport(Server.parse(url), settings, "example.org")) as transport:
+                return transport.deliver(message_to("u0@example.org")).fate
+
+        assert [send(), send()] == [Fate.ACCEPTED] * 2
+        assert asked == [client | {"grant_type": grant}]
+        smtp.token = "token2"
+        with pytest.raises(MisconfiguredError, match="535"):
+            send()
+        assert send() is Fate.ACCEPTED
+        with pytest.raises(MisconfiguredError, match="401 invalid_client"):
+            send(client_secret="mistyped")
+
+
+@pytest.mark.parametrize("token_url", ["http://example.org/token", "https://example.org/token"])
+def test_oauth_needs_tls_and_a_mailbox(token_url):
+    with pytest.raises(ValidationError, match="oauth"):
+        MailSettings(url="smtp://127.0.0.1", oauth={"token_url": token_url, "client_id": "id"})

@@ -80,3 +80,51 @@ def test_the_built_in_templates_can_be_copied_but_not_over_edited_ones(cli, user
     assert "already has" in cli.refused("sends", "templates", folder)
     assert (folder / "subject.txt").read_text() == "Ours"
     assert cli.json("send", "w1")["deliveries"]["sent"] == 30
+
+
+def test_the_postal_address_is_in_both_footers_and_its_lack_is_warned_of(cli, smtp, users, configure, folder):
+    assert "no postal address" in cli("send", "w1").stderr
+    configure(mail={"postal_address": "Law & Co\n1 Main Street"})
+
+    assert cli.json("send", "w2")["warnings"] == []
+    email = smtp.to("u0@example.org")
+    assert ("Law &amp; Co, 1 Main Street" in email.html, "Law & Co, 1 Main Street" in email.text) == (
+        True,
+        True,
+    )
+    (folder / "digest.txt").write_text("{{ unsubscribe_url }}")
+    assert "Your own templates show no postal address" in cli("send", "w3").stderr
+
+
+def test_a_right_to_left_language_sets_the_direction(session, cli, smtp, documents):
+    for language in ("ar", "he", "fr"):
+        make_users(session, 1, prefix=language, language=language)
+
+    cli("send", "w1")
+
+    mirrored = {email.recipient for email in smtp.received if '<table dir="rtl"' in email.html}
+    assert mirrored == {"ar0@example.org", "he0@example.org"}
+
+
+@pytest.mark.parametrize(
+    ("title", "subject"),
+    [
+        ("Wills", "Wills (and 2 more)"),
+        ("word " * 40, "word " * 10 + "word…"),
+        ("A " + "判" * 90, "A " + "判" * 57 + "…"),
+    ],
+)
+def test_the_subject_fits_an_inbox(session, cli, smtp, configure, title, subject):
+    configure(digest={"recommender": "popular"})
+    make_documents(session, [title] * 3)
+    make_users(session, 1)
+
+    cli("send", "w1")
+
+    assert smtp.received[0].message["Subject"] == subject
+
+
+def test_digests_can_go_through_a_postmark_broadcast_stream(cli, smtp, users, configure, admin):
+    configure(mail={"postmark_stream": "broadcast"})
+    cli("send", "w1")
+    assert {email.message["X-PM-Message-Stream"] for email in smtp.received} == {"broadcast"}

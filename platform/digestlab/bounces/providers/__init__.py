@@ -1,13 +1,13 @@
 """Mail providers' webhooks. Each module checks that a request is the provider's, and gives its reports."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from flask import Request
 from sqlalchemy.orm import Session
 
 from digestlab.bounces.providers import mailgun, postmark, sendgrid, ses
-from digestlab.bounces.reports import Report
+from digestlab.bounces.reports import Reactivation, Report
 from digestlab.settings import current_settings
 
 
@@ -16,7 +16,7 @@ class Provider:
     title: str
     # Under [bounces]. Its value is the last argument of `read`.
     setting: str
-    read: Callable[[Session, Request, str], list[Report]]
+    read: Callable[[Session, Request, str], Sequence[Report | Reactivation]]
 
     @property
     def credential(self) -> str:

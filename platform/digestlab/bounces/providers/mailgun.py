@@ -8,22 +8,21 @@ from pydantic import AliasPath, BaseModel, Field
 from sqlalchemy.orm import Session
 
 from digestlab import clock
-from digestlab.bounces.providers.payloads import ForgedError, Moment
-from digestlab.bounces.refusals import kind_of_refusal
+from digestlab.bounces.providers.payloads import ForgedError, Moment, judged
 from digestlab.bounces.reports import Report, is_first_receipt, public_id_in
+from digestlab.mail.refusals import Reason
 from digestlab.sending.composing import PROVIDER_VARIABLE
 from digestlab.tracking.tables import EventKind
 
 SIGNATURE_SECONDS = 86_400
 _EVENTS = {"complained": EventKind.COMPLAINT, "unsubscribed": EventKind.UNSUBSCRIBE}
-# A permanent failure is a hard bounce but for these: retries that ran out, blocks, and Mailgun's own lists.
-_PERMANENT = {
-    "old": EventKind.SOFT_BOUNCE,
-    "espblock": EventKind.SOFT_BOUNCE,
-    "blacklisted": EventKind.SOFT_BOUNCE,
-    "greylisted": EventKind.SOFT_BOUNCE,
-    "suppress-complaint": EventKind.UNSUBSCRIBE,
-    "suppress-unsubscribe": EventKind.UNSUBSCRIBE,
+_REFUSED_BEFORE = ("suppress-complaint", "suppress-unsubscribe")
+# By a permanent failure's reason.
+_VERDICTS = {
+    **dict.fromkeys(("bounce", "hardfail", "suppress-bounce"), Reason.LISTED),
+    **dict.fromkeys(("espblock", "blacklisted"), Reason.BLOCKED),
+    "greylisted": Reason.RATE,
+    "old": Reason.UNREACHABLE,
 }
 
 
@@ -43,6 +42,7 @@ class _Event(BaseModel):
     severity: str | None = None
     reason: str | None = None
     reply: Any = Field("", validation_alias=AliasPath("delivery-status", "message"))
+    description: Any = Field("", validation_alias=AliasPath("delivery-status", "description"))
     public_id: Any = Field(None, validation_alias=AliasPath("user-variables", PROVIDER_VARIABLE))
     message_id: Any = Field(None, validation_alias=AliasPath("message", "headers", "message-id"))
 
@@ -50,11 +50,7 @@ class _Event(BaseModel):
     def kind(self) -> EventKind | None:
         if self.event != "failed":
             return _EVENTS.get(self.event)
-        if self.severity != "permanent":
-            return EventKind.SOFT_BOUNCE
-        if self.reason == "generic":  # Mailgun has not told what the server's reply means.
-            return kind_of_refusal(str(self.reply))
-        return _PERMANENT.get(self.reason or "", EventKind.BOUNCE)
+        return EventKind.UNSUBSCRIBE if self.reason in _REFUSED_BEFORE else EventKind.SOFT_BOUNCE
 
 
 class _Payload(BaseModel):
@@ -75,8 +71,10 @@ def read(session: Session, request: Request, signing_key: str) -> list[Report]:
     if not is_first_receipt(session, f"mailgun signature {expected}") or event.kind is None:
         return []
     key = f"mailgun {event.timestamp:%Y-%m-%d} {event.id}"  # An id is unique only within its day.
-    return [
-        Report(
-            key, event.kind, event.recipient, public_id_in(event.public_id, event.message_id), event.timestamp
-        )
-    ]
+    public_id = public_id_in(event.public_id, event.message_id)
+    report = Report(key, event.kind, event.recipient, public_id, event.timestamp)
+    # After a temporary failure Mailgun tries again.
+    if event.kind is not EventKind.SOFT_BOUNCE or event.severity != "permanent":
+        return [report]
+    verdict = _VERDICTS.get(event.reason or "", Reason.UNKNOWN)
+    return [judged(report, str(event.reply or event.description or ""), verdict)]

@@ -1,12 +1,15 @@
 """What the providers' payloads share."""
 
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated
 
 from pydantic import AfterValidator
 
+from digestlab.bounces.reports import Report, kind_of
 from digestlab.clock import as_utc
 from digestlab.errors import InputError
+from digestlab.mail.refusals import Reason, classify
 
 
 class ForgedError(InputError):
@@ -24,3 +27,10 @@ def _plausible(moment: datetime) -> datetime:
 
 # Seconds since 1970, or ISO 8601.
 Moment = Annotated[datetime, AfterValidator(_plausible)]
+
+
+def judged(bounce: Report, account: str, verdict: Reason, status: str = "") -> Report:
+    """The server's words decide, as in any report. The provider's `verdict` counts when they say nothing."""
+    reason = classify(account, status)
+    reason = verdict if reason is Reason.UNKNOWN else reason
+    return replace(bounce, kind=kind_of(reason), reason=reason, account=account or status)

@@ -2,6 +2,7 @@
 
 import logging
 from base64 import b64decode
+from dataclasses import replace
 from typing import Any, cast
 
 from cryptography.exceptions import InvalidSignature
@@ -11,19 +12,32 @@ from flask import Request
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from sqlalchemy.orm import Session
 
-from digestlab.bounces.providers.payloads import ForgedError, Moment
+from digestlab.bounces.providers.payloads import ForgedError, Moment, judged
 from digestlab.bounces.reports import Report, public_id_in
+from digestlab.mail.refusals import Reason, classify
 from digestlab.sending.composing import PROVIDER_VARIABLE
 from digestlab.tracking.tables import EventKind
 
-_EVENTS = {"spamreport": EventKind.COMPLAINT, "unsubscribe": EventKind.UNSUBSCRIBE}
-# SendGrid drops mail to addresses on its own lists. An old complaint is no complaint about this email.
-_DROPS = {
-    "Bounced Address": EventKind.BOUNCE,
-    "Invalid": EventKind.BOUNCE,
-    "Spam Reporting Address": EventKind.UNSUBSCRIBE,
-    "Unsubscribed Address": EventKind.UNSUBSCRIBE,
+_EVENTS = {
+    "spamreport": EventKind.COMPLAINT,
+    "unsubscribe": EventKind.UNSUBSCRIBE,
+    "group_unsubscribe": EventKind.UNSUBSCRIBE,
+    "bounce": EventKind.BOUNCE,
+    "dropped": EventKind.BOUNCE,
 }
+# SendGrid drops mail to addresses on its own lists. An old complaint is no complaint about this email.
+_REFUSED_BEFORE = ("spam reporting address", "unsubscribed address")
+_BOUNCED_BEFORE = ("bounced address", "invalid")
+# By bounce_classification.
+_VERDICTS = {
+    "Invalid Address": Reason.NO_USER,
+    "Mailbox Unavailable": Reason.DISABLED,
+    "Technical Failure": Reason.UNREACHABLE,
+    "Reputation": Reason.BLOCKED,
+    "Content": Reason.CONTENT,
+    "Frequency or Volume Too High": Reason.RATE,
+}
+_TYPES = {"blocked": Reason.BLOCKED, "expired": Reason.UNREACHABLE}
 
 logger = logging.getLogger(__name__)
 
@@ -35,12 +49,22 @@ class _Event(BaseModel):
     timestamp: Moment | None = None
     type: str | None = None
     reason: str | None = None
+    status: str | None = None
+    bounce_classification: str | None = None
 
-    @property
-    def kind(self) -> EventKind | None:
+    def explain(self, report: Report) -> Report:
+        account = self.reason or ""
         if self.event == "bounce":
-            return EventKind.SOFT_BOUNCE if self.type in ("blocked", "expired") else EventKind.BOUNCE
-        return _DROPS.get(self.reason or "") if self.event == "dropped" else _EVENTS.get(self.event)
+            verdict = _TYPES.get(self.type or "") or _VERDICTS.get(self.bounce_classification or "")
+            return judged(report, account, verdict or Reason.LISTED, self.status or "")
+        if self.event != "dropped":
+            return report
+        if account.lower() in _REFUSED_BEFORE:
+            return replace(report, kind=EventKind.UNSUBSCRIBE)
+        if account.lower() in _BOUNCED_BEFORE:
+            return replace(report, reason=Reason.LISTED, account=account)
+        withheld = classify(account) is Reason.QUOTA
+        return replace(judged(report, account, Reason.CONTENT), withheld=withheld)
 
 
 def read(_session: Session, request: Request, public_key: str) -> list[Report]:
@@ -53,11 +77,10 @@ def read(_session: Session, request: Request, public_key: str) -> list[Report]:
             # Refusing the batch would lose the rest of it.
             logger.warning("Skipped an event from SendGrid that is not in its documented form")
             continue
-        if event.kind:
+        if kind := _EVENTS.get(event.event):
             public_id = public_id_in(fields.get(PROVIDER_VARIABLE), fields.get("smtp-id"))
-            reports.append(
-                Report(f"sendgrid {event.sg_event_id}", event.kind, event.email, public_id, event.timestamp)
-            )
+            report = Report(f"sendgrid {event.sg_event_id}", kind, event.email, public_id, event.timestamp)
+            reports.append(event.explain(report))
     return reports
 
 

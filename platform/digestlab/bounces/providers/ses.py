@@ -1,23 +1,36 @@
 """Amazon SES, through SNS: feedback notifications, and the events of a configuration set."""
 
+from dataclasses import replace
+
 from flask import Request
 from pydantic import AliasChoices, BaseModel, Field
 from sqlalchemy.orm import Session
 
 from digestlab.bounces.providers import sns
-from digestlab.bounces.providers.payloads import Moment
+from digestlab.bounces.providers.payloads import Moment, judged
 from digestlab.bounces.reports import Report, public_id_in
+from digestlab.mail.refusals import Reason
 from digestlab.sending.mime import DELIVERY_HEADER
 from digestlab.tracking.tables import EventKind
+
+# By bounceSubType.
+_VERDICTS = {
+    "NoEmail": Reason.NO_USER,
+    "MailboxFull": Reason.FULL,
+    **dict.fromkeys(("MessageTooLarge", "ContentRejected", "AttachmentRejected"), Reason.CONTENT),
+}
 
 
 class _Recipient(BaseModel):
     address: str = Field(alias="emailAddress")
+    status: str | None = None
+    account: str | None = Field(None, alias="diagnosticCode")
 
 
 class _Feedback(BaseModel):
     # `Permanent`, `Transient` or `Undetermined` for a bounce; `abuse`, `not-spam`… for a complaint.
     type: str | None = Field(None, validation_alias=AliasChoices("bounceType", "complaintFeedbackType"))
+    subtype: str | None = Field(None, alias="bounceSubType")
     # Set when SES withheld the email because of an old complaint, which is no complaint about this one.
     withheld: str | None = Field(None, alias="complaintSubType")
     recipients: list[_Recipient] = Field(
@@ -49,18 +62,34 @@ def read(_session: Session, request: Request, topic_arn: str) -> list[Report]:
     # When a topic is first set up, SES greets it in plain words.
     if envelope.Type != "Notification" or not envelope.Message.lstrip().startswith("{"):
         return []
-    notification = _Notification.model_validate_json(envelope.Message)
-    if feedback := notification.bounce:
-        kind = EventKind.BOUNCE if feedback.type == "Permanent" else EventKind.SOFT_BOUNCE
-    elif (feedback := notification.complaint) and feedback.type not in ("not-spam", "auth-failure"):
-        kind = EventKind.UNSUBSCRIBE if feedback.withheld else EventKind.COMPLAINT
-    else:
+    return reports_of(envelope.Message, f"ses {envelope.MessageId}")
+
+
+def reports_of(text: str, key: str) -> list[Report]:
+    notification = _Notification.model_validate_json(text)
+    feedback = notification.bounce or notification.complaint
+    if feedback is None or feedback.type in ("not-spam", "auth-failure"):
         return []
     ours = (
         header.value for header in notification.mail.headers if header.name.lower() == DELIVERY_HEADER.lower()
     )
     public_id = public_id_in(*ours)
-    return [
-        Report(f"ses {envelope.MessageId} {to.address}", kind, to.address, public_id, feedback.timestamp)
+    is_opt_out = (
+        feedback.withheld or feedback.type == "opt-out" or feedback.subtype == "UnsubscribedRecipient"
+    )
+    kind = EventKind.UNSUBSCRIBE if is_opt_out else EventKind.COMPLAINT
+    reports = [
+        Report(f"{key} {to.address}", kind, to.address, public_id, feedback.timestamp)
         for to in feedback.recipients
+    ]
+    if is_opt_out or not notification.bounce:
+        return reports
+    # An automatic reply comes as a transient bounce that says nothing, though the email arrived.
+    verdict = _VERDICTS.get(feedback.subtype or "")
+    verdict = verdict or (Reason.LISTED if feedback.type == "Permanent" else Reason.UNKNOWN)
+    return [
+        replace(report, kind=EventKind.SOFT_BOUNCE)
+        if feedback.subtype == "General" and verdict is Reason.UNKNOWN and not (to.account or to.status)
+        else judged(report, to.account or "", verdict, to.status or "")
+        for report, to in zip(reports, feedback.recipients, strict=True)
     ]

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from zoneinfo import available_timezones
 
-from flask import flash, redirect, render_template, request, url_for
+from cryptography.fernet import InvalidToken
+from flask import flash, g, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import select
 
 from digestlab.database import current_session
 from digestlab.errors import InputError
 from digestlab.sending import schedule, server
-from digestlab.sending.channels import link_warnings, why_links_are_dead
+from digestlab.sending.addresses import Sender
+from digestlab.sending.authentication import check_sender
+from digestlab.sending.channels import link_warnings, set_up_warnings, why_links_are_dead
 from digestlab.sending.outbox import NOTICES, latest_notices
 from digestlab.sending.pages.blueprint import pages
 from digestlab.sending.previews import mail_greeting
@@ -27,8 +31,10 @@ def mail() -> ResponseReturnValue:
     status = 200
     if request.method == "POST":
         try:
-            flash(_ACTIONS.get(request.form["action"], _unknown)())
-            return redirect(url_for(".mail"))
+            # An action with nothing to say has stored nothing, and its form stays as it was typed.
+            if done := _ACTIONS.get(request.form["action"], _unknown)():
+                flash(done)
+                return redirect(url_for(".mail"))
         except InputError as error:
             flash(error.message, "error")
             status = error.status
@@ -40,7 +46,7 @@ def _page() -> str:
     in_use = sender = None
     try:
         in_use, sender = server.current_server(session), server.current_sender(session)
-        faults = [why_links_are_dead(session), *link_warnings()]
+        faults = [why_links_are_dead(session), *link_warnings(), *set_up_warnings(session)]
     except InputError as error:
         faults = [error.message]
     kept = select(Send).filter_by(channel=Channel.OUTBOX).order_by(Send.id.desc()).limit(_LISTED)
@@ -49,6 +55,9 @@ def _page() -> str:
         "sending/mail.html",
         server=in_use,
         sender=sender,
+        postal_address=server.current_postal_address(session),
+        typed_login=g.get("typed_login"),
+        findings=g.get("findings"),
         faults=[fault for fault in faults if fault],
         settings=current_settings(),
         schedule=weekly,
@@ -61,19 +70,37 @@ def _page() -> str:
     )
 
 
-def _save_server() -> str:
-    form, session = request.form, current_session()
+def _typed_server() -> server.Server:
+    form = request.form
     host, username, password = form["host"].strip(), form["username"].strip(), form["password"]
-    port = form.get("port", -1, int)
+    typed = server.Server(host, form.get("port", -1, int), form["security"] == "tls", username, password)
+    known = _known_logins()
+    if username and not password and known:
+        # A password goes to no other host, and under no other name, than it was typed for.
+        same = [each for each in known if (each.host, each.username) == (host.lower(), username)]
+        if not same:
+            raise InputError("Type the password again: the host or the user name has changed.")
+        typed = replace(typed, password=same[0].password)
+    if username and typed.password and (password or form.get("typed_login")):
+        # The form comes back without its password, so it carries the password sealed.
+        g.typed_login = server.seal(replace(typed, port=1))
+    return typed
+
+
+def _known_logins() -> list[server.Server]:
+    """The one typed before this form was last shown, then the saved one."""
+    known = []
+    with suppress(InputError, InvalidToken):
+        known.append(server.unseal(request.form.get("typed_login", "")))
     with suppress(InputError):
-        # A stored password goes to no other server than the one it was typed for.
-        old = server.current_server(session)
-        if old and not password and (old.host, old.port, old.username) == (host.lower(), port, username):
-            password = old.password
-    server.save_server(
-        session, server.Server(host, port, form["security"] == "tls", username, password), form["sender"]
-    )
-    return "The mail server is saved. Send a test email to try it."
+        known += filter(None, [server.current_server(current_session())])
+    return [each for each in known if each.password]
+
+
+def _save_server() -> str:
+    form = request.form
+    server.save_server(current_session(), _typed_server(), form["sender"], form.get("postal_address"))
+    return "The mail server is saved."
 
 
 def _forget_server() -> str:
@@ -81,11 +108,23 @@ def _forget_server() -> str:
     return "The mail server is removed. Mail now goes to the outbox."
 
 
-def _test() -> str:
-    mail_greeting(current_session(), address := request.form["address"].strip())
-    if server.has_server(current_session()):
+def _test() -> str | None:
+    session, address = current_session(), request.form["address"].strip()
+    if "host" in request.form:
+        server.require_settable(typed := _typed_server())
+        sender = Sender.parse(request.form["sender"])
+        mail_greeting(session, typed, sender, address)
+        flash(f"The mail server {typed} accepted a test email to {address}. A test saves nothing.")
+        return None
+    in_use = server.current_server(session)
+    mail_greeting(session, in_use, server.current_sender(session), address)
+    if in_use:
         return f"The mail server accepted a test email to {address}."
     return "No mail server is set, so the test email is in the outbox below."
+
+
+def _check_records() -> None:
+    g.findings = check_sender(current_session(), request.form.get("selector", "").strip())
 
 
 def _set_schedule() -> str:
@@ -103,10 +142,11 @@ def _unknown() -> str:
     raise InputError("That form is not on this page.")
 
 
-_ACTIONS: dict[str, Callable[[], str]] = {
+_ACTIONS: dict[str, Callable[[], str | None]] = {
     "save": _save_server,
     "forget": _forget_server,
     "test": _test,
+    "records": _check_records,
     "schedule": _set_schedule,
     "unschedule": _clear_schedule,
 }

@@ -1,0 +1,79 @@
+import pytest
+
+from digestlab.mail.refusals import classify
+
+REPLIES = {
+    "no-such-user": [
+        "550 5.1.1 <spam.policy@example.org>: no",
+        "550 5.7.1 No such user!",
+        "554 delivery error: this user doesn't have an example.org account",
+        "550 5.4.1 Recipient address rejected: Access denied. AS(1)",
+        "550 5.1.10 RESOLVER.ADR.RecipientNotFound",
+        "550 Mailbox unavailable",
+        "Ann Lee is not listed in the company's address book",
+        "550 Utilisateur inconnu",
+        "550 Unrouteable address",
+        "host blocked.example.org said: 550 unknown user, see https://example.org/spam-policy",
+    ],
+    "no-such-domain": [
+        "550 5.1.2 No",
+        "Domain name not found",
+        "550 5.4.310 DNS domain example.org does not exist",
+    ],
+    "moved": ["551 5.1.6 Gone elsewhere"],
+    "takes-no-mail": ["556 5.1.10 Null MX", "521 example.org does not accept mail"],
+    "mailbox-full": [
+        "552 5.2.2 No",
+        "552 Quota exceeded",
+        "550 5.1.1 The mailbox is full",
+        "メールボックスが一杯です",
+    ],
+    "mailbox-disabled": ["550 5.2.1 No", "550 Account suspended"],
+    "unreachable": [
+        "450 4.1.1 User unknown",
+        "450 Domain not found",
+        "retry timeout exceeded",
+        "554 5.4.6 No",
+    ],
+    "sender-refused": [
+        "554 Message rejected: Email address is not verified",
+        "550 5.1.1 <digest@example.org>: Sender address rejected: User unknown in virtual table",
+        "553 5.1.8 Domain does not exist",
+        "550 5.7.26 This fails DMARC",
+        "error after MAIL FROM:<digest@example.org>: 550 no such domain",
+        "554 5.7.1 Relay access denied",
+        "530 5.7.0 Authentication required",
+    ],
+    "sender-over-quota": [
+        "454 Throttling failure: Daily message quota exceeded",
+        "550 5.4.5 Daily user sending limit exceeded",
+        "554 5.2.0 STOREDRV.Submission.Exception:SubmissionQuotaExceededException",
+        "451 Maximum credits exceeded",
+    ],
+    "rate-limited": ["454 Throttling failure: Maximum sending rate exceeded", "421 Too many connections"],
+    "blocked": [
+        "550 5.1.1 Your IP is on a block list",
+        "550 5.7.1 No",
+        "550 Mailbox unavailable: access denied",
+    ],
+    "content-refused": ["552 5.3.4 No", "554 Virus detected"],
+    "unknown": ["", "550", "550 5.0.0 Rejected", "5.1.0 - Unknown address error", "550 No, said 10.5.1.1"],
+}
+
+
+@pytest.mark.parametrize(("reason", "reply"), [(key, each) for key in REPLIES for each in REPLIES[key]])
+def test_what_a_reply_means(reason, reply):
+    assert classify(reply) == reason
+
+
+@pytest.mark.parametrize(
+    ("reply", "status", "reason"),
+    [
+        ("", "5.1.1", "no-such-user"),
+        ("550 Access denied", "5.1.1", "blocked"),
+        ("552 5.2.2 No", "5.1.1", "mailbox-full"),
+        ("Domain not found", "4.4.4", "unreachable"),
+    ],
+)
+def test_a_reporting_servers_status_yields_to_the_reply_and_never_hardens_it(reply, status, reason):
+    assert classify(reply, status) == reason
