@@ -10,7 +10,8 @@ STATE = sa.String(32)
 
 # Earlier bounces kept no reason. Each is tied to the latest send that bounced, so it can be lifted by send.
 EARLIER_BOUNCES = """
-INSERT INTO refusals (user_id, address, send_id, reason, account, suppression_id, created_at)
+INSERT INTO refused_emails
+(user_id, address, send_id, reason, account, suppression_id, created_at)
 SELECT users.id, users.email, max(deliveries.send_id), 'unknown', '', suppressions.id, suppressions.created_at
 FROM suppressions
 JOIN users ON users.email = suppressions.email
@@ -24,7 +25,7 @@ GROUP BY users.id, users.email, suppressions.id, suppressions.created_at
 def upgrade() -> None:
     op.add_column("mail_server", sa.Column("postal_address", sa.Text(), server_default="", nullable=False))
     op.create_table(
-        "refusals",
+        "refused_emails",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("user_id", sa.Integer(), nullable=False),
         sa.Column("address", sa.Text(), nullable=False),
@@ -34,19 +35,21 @@ def upgrade() -> None:
         sa.Column("suppression_id", sa.Integer(), nullable=True),
         sa.Column("review", STATE, nullable=True),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
-        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_refusals_user_id")),
-        sa.ForeignKeyConstraint(["send_id"], ["sends.id"], name=op.f("fk_refusals_send_id")),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_refused_emails_user_id")),
+        sa.ForeignKeyConstraint(["send_id"], ["sends.id"], name=op.f("fk_refused_emails_send_id")),
         sa.ForeignKeyConstraint(
             ["suppression_id"],
             ["suppressions.id"],
-            name=op.f("fk_refusals_suppression_id"),
+            name=op.f("fk_refused_emails_suppression_id"),
             ondelete="SET NULL",
         ),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_refusals")),
-        sa.UniqueConstraint("user_id", "send_id", "reason", name=op.f("uq_refusals_user_id_send_id_reason")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_refused_emails")),
+        sa.UniqueConstraint(
+            "user_id", "send_id", "reason", name=op.f("uq_refused_emails_user_id_send_id_reason")
+        ),
     )
-    op.create_index(op.f("ix_refusals_send_id_review"), "refusals", ["send_id", "review"])
-    op.create_index(op.f("ix_refusals_suppression_id"), "refusals", ["suppression_id"])
+    op.create_index(op.f("ix_refused_emails_send_id_review"), "refused_emails", ["send_id", "review"])
+    op.create_index(op.f("ix_refused_emails_suppression_id"), "refused_emails", ["suppression_id"])
     op.create_table(
         "spikes",
         sa.Column("send_id", sa.Integer(), nullable=False),

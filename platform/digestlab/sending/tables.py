@@ -135,7 +135,7 @@ class Delivery(Base):
 class Refusal(Base):
     """Why a server, or its reader, refused an email."""
 
-    __tablename__ = "refusals"
+    __tablename__ = "refused_emails"
     __table_args__ = (UniqueConstraint("user_id", "send_id", "reason"), Index(None, "send_id", "review"))
 
     id: Mapped[int] = mapped_column(primary_key=True)
