@@ -8,7 +8,7 @@ from digestlab_analysis.boundaries import MOST_LOOKS, Boundary, Design
 from digestlab_analysis.comparisons import Comparison, Effect, compare, compare_raw
 from digestlab_analysis.errors import AnalysisError
 from digestlab_analysis.frames import analyze
-from digestlab_analysis.guardrails import Guardrail, GuardrailStatus, check_guardrail
+from digestlab_analysis.guardrails import Guardrail, GuardrailStatus, check_guardrail, guard
 from digestlab_analysis.interleaving import (
     NO_ITEM,
     NO_TEAM,
@@ -17,12 +17,13 @@ from digestlab_analysis.interleaving import (
     measure_preference,
     team_draft,
 )
-from digestlab_analysis.looks import Look, cumulate, take_look, take_looks
+from digestlab_analysis.looks import Look, cumulate, take_look, take_looks, take_secondary_look
 from digestlab_analysis.metrics import CLICK_THROUGH_RATE, CLICK_TO_OPEN_RATE, OPEN_RATE, RATES, Metric
 from digestlab_analysis.planning import Baseline, Forecast, detectable_lift, forecast
 from digestlab_analysis.replay import Replay, replay_aa
 from digestlab_analysis.sample_ratio import SampleRatio, check_sample_ratio
 from digestlab_analysis.segments import Segment, Segmentation, compare_segments
+from digestlab_analysis.sums import Breakdown, break_down, cap_level, capped
 from digestlab_analysis.verdicts import (
     Decision,
     Verdict,
@@ -48,6 +49,7 @@ __all__ = [
     "Balance",
     "Baseline",
     "Boundary",
+    "Breakdown",
     "Comparison",
     "Decision",
     "Design",
@@ -72,6 +74,9 @@ __all__ = [
     "analyze",
     "analyze_counts",
     "analyze_summaries",
+    "break_down",
+    "cap_level",
+    "capped",
     "check_balance",
     "check_guardrail",
     "check_sample_ratio",
@@ -83,6 +88,7 @@ __all__ = [
     "decide_preference",
     "detectable_lift",
     "forecast",
+    "guard",
     "measure_preference",
     "past_engagement",
     "pool",
@@ -91,5 +97,6 @@ __all__ = [
     "standing_preference",
     "take_look",
     "take_looks",
+    "take_secondary_look",
     "team_draft",
 ]

@@ -1,7 +1,7 @@
 """The one summary that every statistic reads: a count, means and cross-products of per-user columns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -17,12 +17,15 @@ class Aggregates:
     """Sufficient statistics of a group of users.
 
     `scatter` holds the cross-products about the means, which keep their precision where raw ones would not.
+    `rows` keeps the values and their numbers of users, where they were given: every third moment would take
+    far longer to tabulate than the one that a test of a mean asks for.
     """
 
     names: tuple[str, ...]
     count: int
     means: Floats
     scatter: Floats
+    rows: tuple[tuple[Floats, Floats], ...] = field(default=(), repr=False)
 
     @classmethod
     def of(cls, columns: Columns, users: ArrayLike | None = None) -> Self:
@@ -46,14 +49,23 @@ class Aggregates:
         count = int(users.sum())
         means = values @ users / max(count, 1)
         centred = values - means[:, None]
-        return cls(names, count, means, (centred * users) @ centred.T)
+        return cls(names, count, means, (centred * users) @ centred.T, ((values, users),))
 
     def __add__(self, other: Self) -> Self:
         """The two groups as one, by the pairwise update of Chan, Golub and LeVeque."""
         count = self.count + other.count
         gap, share = other.means - self.means, other.count / max(count, 1)
         scatter = self.scatter + other.scatter + np.outer(gap, gap) * self.count * share
-        return type(self)(self.names, count, self.means + gap * share, scatter)
+        rows = self.rows + other.rows if self.rows and other.rows else ()
+        return type(self)(self.names, count, self.means + gap * share, scatter, rows)
+
+    def skewness(self, weights: Floats) -> float:
+        """The skewness of a weighted sum of the columns. Zero where only two moments are known."""
+        spread = np.sqrt(max(weights @ self.scatter @ weights, 0.0) / max(self.count, 1))
+        if not self.rows or not spread > 0:
+            return 0.0
+        scores = ((users, (weights @ values - weights @ self.means) / spread) for values, users in self.rows)
+        return float(sum(users @ (score * score * score) for users, score in scores)) / self.count
 
     def mean(self, name: str) -> float:
         return float(self.means[self.names.index(name)])

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 
 from digestlab_analysis.aggregates import Aggregates, Groups
 from digestlab_analysis.boundaries import Design, next_boundary
-from digestlab_analysis.comparisons import Comparison, adjusted_effects, compare_raw
+from digestlab_analysis.comparisons import Comparison, adjusted_effects, compare_raw, secondary_effects
 from digestlab_analysis.errors import AnalysisError
 from digestlab_analysis.estimates import fit
 from digestlab_analysis.looks import Look
 from digestlab_analysis.metrics import Metric
 from digestlab_analysis.sample_ratio import SampleRatio, check_sample_ratio
+from digestlab_analysis.sums import Breakdown
 from digestlab_analysis.verdicts import Decision, Verdict, decide
 
 Weights = Mapping[str, float]
@@ -26,13 +27,17 @@ class Arm:
 
 @dataclass(frozen=True)
 class Analysis:
-    """The verdict is on the first metric. `dataclasses.asdict` gives plain JSON values, and never a NaN."""
+    """The verdict is on the first metric. The adjusted figures of the others are corrected for their number.
+
+    `dataclasses.asdict` gives plain JSON values, and never a NaN.
+    """
 
     arms: tuple[Arm, ...]
     comparisons: tuple[Comparison, ...]
     sample_ratio: SampleRatio
     verdict: Verdict
     warnings: tuple[str, ...] = ()
+    breakdowns: tuple[Breakdown, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -114,9 +119,10 @@ def analyze_groups(
         raise AnalysisError(f"Give one weight for each arm: {', '.join(users)}.")
     sample_ratio = check_sample_ratio(list(users.values()), [weights[arm] if weights else 1 for arm in users])
     boundary = next_boundary(design)
+    primary, *others = (fit(groups, metric, covariates) for metric, groups in measured.items())
     effects = [
-        adjusted_effects(fit(groups, metric, covariates), design, boundary.z)
-        for metric, groups in measured.items()
+        adjusted_effects(primary, design, boundary.z),
+        *(secondary_effects(fitted, design, len(others)) for fitted in others),
     ]
     comparisons = tuple(
         raw.with_effect(effect)

@@ -24,11 +24,12 @@ _GRID_END = 9.0
 
 @dataclass(frozen=True)
 class Design:
-    """The error budget: a two-sided `alpha`, shared by the planned `looks` and, by Bonferroni, the arms."""
+    """The error budget: a two-sided `alpha`, shared by the `looks` and, by Bonferroni, arms and metrics."""
 
     alpha: float = 0.05
     looks: int = 1
     arms: int = 2
+    metrics: int = 1
 
     def __post_init__(self) -> None:
         if not 0 < self.alpha <= 0.5:
@@ -39,8 +40,12 @@ class Design:
             raise AnalysisError("A comparison needs at least two arms.")
 
     @property
+    def comparisons(self) -> int:
+        return (self.arms - 1) * self.metrics
+
+    @property
     def alpha_per_arm(self) -> float:
-        return self.alpha / (self.arms - 1)
+        return self.alpha / self.comparisons
 
     def spent(self, look: int) -> float:
         """The alpha that one arm may have used by a look: Lan and DeMets' O'Brien–Fleming form, each side."""
@@ -52,7 +57,7 @@ class Design:
     def adjusted_p(self, z: float, boundary: float) -> float:
         """The p-value of `z` with its error widened to the boundary: under alpha just when it crosses."""
         for_looks = two_sided_p(z * critical_value(self.alpha_per_arm) / boundary)
-        return min(for_looks * (self.arms - 1), 1.0)
+        return min(for_looks * self.comparisons, 1.0)
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,7 @@ def compare_raw(groups: Groups, metric: Metric, alpha: float = 0.05) -> list[Com
     """Every arm against the control, with no allowance for covariates, looks or arms.
 
     A rate gets Newcombe's interval and the pooled z-test, on the number of independent trials that its users
-    are worth: with one email each, their number. A mean gets Welch's.
+    are worth: with one email each, their number. A mean gets Welch's, corrected for any skew.
     """
     fitted = fit(groups, metric)
     return [_raw(fitted, arm, alpha) for arm in list(groups)[1:]]
@@ -107,6 +107,15 @@ def compare_raw(groups: Groups, metric: Metric, alpha: float = 0.05) -> list[Com
 def adjusted_effects(fitted: Fit, design: Design, boundary: float) -> tuple[Effect, ...]:
     """Every arm's effect, with intervals as wide as the `boundary` that its z must cross."""
     return tuple(_adjusted(fitted, arm, design, boundary) for arm in list(fitted.groups)[1:])
+
+
+def secondary_effects(fitted: Fit, design: Design, metrics: int, look: int = 1) -> tuple[Effect, ...]:
+    """The effects on one of that many secondary `metrics`, which share one alpha by Bonferroni.
+
+    Each look is held to the alpha that it may spend alone, which is valid however alike the looks are.
+    """
+    shared = replace(design, metrics=metrics)
+    return adjusted_effects(fitted, shared, critical_value(shared.spent(look) - shared.spent(look - 1)))
 
 
 def _raw(fitted: Fit, arm: str, alpha: float) -> Comparison:
@@ -123,12 +132,14 @@ def _raw(fitted: Fit, arm: str, alpha: float) -> Comparison:
         return replace(known, unavailable=str(reason))
     if metric.is_rate:
         margins, p_value = _score_test(pair.arm, pair.control, alpha)
+        difference_ci, lift_ci = pair.difference_within(*margins), pair.lift_within(*margins)
     else:
-        margins, p_value = pair.margins(critical_value(alpha)), two_sided_p(pair.z)
-    lift_ci = pair.lift_within(*margins)
+        z, p_value = critical_value(alpha), two_sided_p(pair.z)
+        difference_ci, lift_ci = pair.difference_interval(z), pair.lift_interval(z)
     return replace(
         known,
-        difference_ci=pair.difference_within(*margins),
+        method=_SKEWED if pair.skewed else method,
+        difference_ci=difference_ci,
         standard_error=pair.standard_error,
         lift_ci=lift_ci,
         p_value=p_value,
@@ -152,15 +163,14 @@ def _score_test(arm: Estimate, control: Estimate, alpha: float) -> tuple[tuple[M
 
 
 def _adjusted(fitted: Fit, arm: str, design: Design, boundary: float) -> Effect:
-    method = _adjusted_method(fitted, design)
     try:
         pair = contrast(fitted, arm)
     except NotEstimableError as reason:
-        return Effect(arm, method, unavailable=str(reason))
+        return Effect(arm, _adjusted_method(fitted, design), unavailable=str(reason))
     lift_ci, sign = pair.lift_interval(boundary), -1 if fitted.metric.lower_is_better else 1
     return Effect(
         arm,
-        method,
+        _adjusted_method(fitted, design, skewed=pair.skewed is not None),
         difference=pair.difference,
         difference_ci=pair.difference_interval(boundary),
         lift=pair.lift,
@@ -179,14 +189,18 @@ def _why_no_lift(pair: Contrast) -> str:
     return f"the {whose}'s value is too close to zero, or below it, for a relative lift to be bounded"
 
 
-def _adjusted_method(fitted: Fit, design: Design) -> str:
-    parts = ["Jeffreys limits combined by MOVER" if fitted.metric.is_rate else "Welch's t-test"]
+_SKEWED = "Welch's t-test corrected for skew"
+
+
+def _adjusted_method(fitted: Fit, design: Design, skewed: bool = False) -> str:
+    of_mean = _SKEWED if skewed else "Welch's t-test"
+    parts = ["Jeffreys limits combined by MOVER" if fitted.metric.is_rate else of_mean]
     if fitted.covariates:
         parts.append(f"regression on {fitted.covariates} covariate{'s' if fitted.covariates > 1 else ''}")
     if design.looks > 1:
         parts.append(f"O'Brien–Fleming spending over {design.looks} looks")
-    if design.arms > 2:
-        parts.append(f"Bonferroni over {design.arms - 1} comparisons")
+    if design.comparisons > 1:
+        parts.append(f"Bonferroni over {design.comparisons} comparisons")
     return ", ".join(parts)
 
 

@@ -2,7 +2,8 @@
 
 Each arm gets its own limits, Jeffreys' for a rate and Student's for a mean. They are combined by the method
 of variance estimates recovery (MOVER), which for the lift is Fieller's interval. Jeffreys' limits are
-lopsided as a rare count is, so the two sides err equally where a Wald interval errs mostly on one.
+lopsided as a rare count is, so the two sides err equally where a Wald interval errs mostly on one. A
+skewed mean gets the test of `skew` instead.
 """
 
 import math
@@ -14,6 +15,7 @@ import scipy
 
 from digestlab_analysis.errors import NotEstimableError
 from digestlab_analysis.estimates import Estimate, Fit
+from digestlab_analysis.skew import SkewedTest
 
 Interval = tuple[float, float]
 
@@ -58,6 +60,12 @@ class Contrast:
         return math.sqrt(self.arm.variance + self.control.variance)
 
     @cached_property
+    def skewed(self) -> SkewedTest | None:
+        if self.arm.trials is not None or not self.standard_error > 0:
+            return None
+        return SkewedTest.of(self.arm, self.control, self.shared_variance)
+
+    @cached_property
     def z(self) -> float:
         """The signed normal deviate at which the difference's interval just reaches zero."""
         higher, lower = (self.arm, self.control) if self.difference > 0 else (self.control, self.arm)
@@ -65,6 +73,8 @@ class Contrast:
         @cache
         def clearance(z: float) -> float:
             tail = _tail(z)
+            if self.skewed:
+                return self.skewed.clearance(self.difference, self._student(tail))
             return abs(self.difference) - math.hypot(self._below(higher, tail), self._above(lower, tail))
 
         if clearance(0.0) <= 0:
@@ -82,9 +92,16 @@ class Contrast:
         return arm, control
 
     def difference_interval(self, z: float) -> Interval:
+        if self.skewed:
+            return self.skewed.difference_interval(self._student(_tail(z)))
         return self.difference_within(*self.margins(z))
 
     def lift_interval(self, z: float) -> Interval | None:
+        if self.skewed and self.arm.value >= 0 and self.control.value > 0:
+            ratios = self.skewed.ratio_interval(self._student(_tail(z)))
+            if ratios is None or (ratios[0] == 0 and self.may_be_negative):
+                return None
+            return ratios[0] - 1, ratios[1] - 1
         arm, control = self.margins(z)
         return self.lift_within(arm, control, z**2 * self.shared_variance)
 
@@ -131,7 +148,10 @@ class Contrast:
     def _student_margin(self, estimate: Estimate, tail: float) -> float:
         if not estimate.variance:
             return 0.0
-        return -float(scipy.special.stdtrit(self._welch_freedom, tail)) * math.sqrt(estimate.variance)
+        return self._student(tail) * math.sqrt(estimate.variance)
+
+    def _student(self, tail: float) -> float:
+        return -float(scipy.special.stdtrit(self._welch_freedom, tail))
 
     @cached_property
     def _welch_freedom(self) -> float:

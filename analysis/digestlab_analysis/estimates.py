@@ -19,7 +19,10 @@ _ROUNDING = 1e-10
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """One arm's value. For a rate, `trials` is the number of independent trials that it is worth."""
+    """One arm's value. For a rate, `trials` is the number of independent trials that it is worth.
+
+    For a mean, `skew` is the skewness of what the covariates leave of a user's value.
+    """
 
     value: float
     variance: float
@@ -27,6 +30,7 @@ class Estimate:
     influence: Floats
     trials: float | None = None
     design_effect: float = 1.0
+    skew: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +95,8 @@ def fit(groups: Groups, metric: Metric, covariates: Sequence[str] = ()) -> Fit:
             estimate = replace(
                 estimate, value=rate, trials=metric.trials(group) / effect, design_effect=effect
             )
+        elif not metric.is_rate and variances[arm]:
+            estimate = replace(estimate, skew=group.skewness(estimate.influence))
         estimates[arm] = estimate
     shared_variance = float(slopes @ everyone.scatter @ slopes) / everyone.count**2 if rank else 0.0
     return Fit(metric, groups, estimates, rank, shared_variance)

@@ -14,6 +14,7 @@ from digestlab_analysis.comparisons import compare_raw
 from digestlab_analysis.errors import AnalysisError
 from digestlab_analysis.metrics import Metric
 from digestlab_analysis.sample_ratio import SAMPLE_RATIO_ALPHA
+from digestlab_analysis.sums import Breakdown, break_down, cap_level, capped
 from digestlab_analysis.users import refuse_repeated_users, require_ids
 from digestlab_analysis.verdicts import invalid
 
@@ -58,12 +59,14 @@ def analyze(
     lower_is_better: Collection[str] = (),
     missing: Missing | None = None,
     without_arms: Collection[object] = (),
+    cap: float | None = None,
 ) -> Analysis:
     """Compare every value of the `arm` column with `control`. The verdict is on the first metric.
 
     A metric of zeros and ones is a rate, and any other a mean. If the first has empty values, there is no
     verdict unless `missing` says what they mean. A covariate is a number or a category, and must predate the
-    treatment; a user who lacks it stays in.
+    treatment; a user who lacks it stays in. `cap` is a quantile, such as 0.999, at which each mean's values
+    are capped, in all arms together.
 
     Given the users' `id` column, a rate is over rows with its variance by user, a mean is of users' totals,
     and users in two arms are left out. Without it, repeated users are refused; `id=""` vouches for the rows.
@@ -102,11 +105,20 @@ def analyze(
         f"{name} is empty, so nothing is adjusted for it." for name in covariates if frame[name].isna().all()
     ]
     measured = {}
+    breakdowns: list[Breakdown] = []
     for name in metrics:
         values = np.nan_to_num(_numbers(frame[name])) if missing == "zero" else _numbers(frame[name])
-        metric, groups = _measure(name, values, users, predictors)
+        metric, groups = _measure(name, values, users, predictors, cap)
         measured[replace(metric, lower_is_better=name in lower_is_better)] = groups
         warnings += _notes(metric, values, users)
+        if not metric.is_rate:
+            known = users.totals(~np.isnan(values)) > 0
+            totals = users.totals(np.nan_to_num(values))[known]
+            if cap is not None and (level := cap_level(totals, cap)):
+                warnings.append(f"{name} is capped at {level:,.6g} for each user, in all arms alike.")
+            parts = break_down(name, capped(totals, cap), users.arm[known], arms, alpha)
+            warnings += filter(None, (part.warning for part in parts))
+            breakdowns += parts if np.any(totals == 0) else []
         if name == metrics[0] and missing is None and np.isnan(values).any():
             empty = _listed(users.by_arm(users.totals(np.isnan(values)) > 0))
             faults.append(f"{name} is empty for some users ({empty}), {UNTOLD}")
@@ -117,7 +129,7 @@ def analyze(
         metric, groups = next(iter(measured.items()))
         if doubt := _doubt_about_rows(frame, users, metric, groups, winner, alpha):
             analysis = replace(analysis, verdict=invalid([doubt]))
-    return replace(analysis, warnings=tuple(warnings))
+    return replace(analysis, warnings=tuple(warnings), breakdowns=tuple(breakdowns))
 
 
 def rows_in_arms(labels: "pd.Series", without: Collection[object], control: str, column: str) -> "pd.Series":
@@ -183,12 +195,14 @@ def _check_question(frame: "pd.DataFrame", named: Sequence[str], missing: str | 
 
 
 def _measure(
-    name: str, values: Floats, users: _Users, predictors: dict[str, Floats]
+    name: str, values: Floats, users: _Users, predictors: dict[str, Floats], cap: float | None
 ) -> tuple[Metric, Groups]:
     """A user none of whose rows has a value is left out."""
     known = ~np.isnan(values)
     columns = {"total": users.totals(np.nan_to_num(values)), "rows": users.totals(known)}
     is_rate = bool(np.isin(values[known], (0, 1)).all())
+    if not is_rate:
+        columns["total"] = capped(columns["total"], cap)
     over = "rows" if is_rate and np.any(columns["rows"] > 1) else None
     metric = Metric(name, "total", over, is_rate, may_be_negative=bool(np.any(values < 0)))
     return metric, aggregate(columns | predictors, users.arm, users.arms, columns["rows"] > 0)

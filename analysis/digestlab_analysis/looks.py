@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from digestlab_analysis.aggregates import Floats, Groups
 from digestlab_analysis.boundaries import Boundary, Design, next_boundary
-from digestlab_analysis.comparisons import Effect, adjusted_effects
+from digestlab_analysis.comparisons import Effect, adjusted_effects, secondary_effects
 from digestlab_analysis.estimates import fit
 from digestlab_analysis.metrics import Metric
 
@@ -22,7 +22,9 @@ class Look:
     effects: tuple[Effect, ...]
 
 
-def cumulate(name: str, events: ArrayLike, trials: ArrayLike) -> tuple[dict[str, Floats], list[Metric]]:
+def cumulate(
+    name: str, events: ArrayLike, trials: ArrayLike, is_rate: bool = True
+) -> tuple[dict[str, Floats], list[Metric]]:
     """From users × sends arrays, each user's running totals as columns, and the rate that each look reads.
 
     For a test that can't be won by driving people away, `trials` is 1 for every send since the user entered,
@@ -36,7 +38,7 @@ def cumulate(name: str, events: ArrayLike, trials: ArrayLike) -> tuple[dict[str,
     for look, (numerator, denominator) in enumerate(zip(running_events, running_trials, strict=True), 1):
         top, bottom = f"{name} events {look}", f"{name} trials {look}"
         columns |= {top: numerator, bottom: denominator}
-        metrics.append(Metric(name, top, bottom))
+        metrics.append(Metric(name, top, bottom, is_rate))
     return columns, metrics
 
 
@@ -73,3 +75,10 @@ def take_look(
         correlation = fitted.correlation(fit(groups, metrics[-2], covariates)) if number > 1 else 0.0
         boundary = next_boundary(design, boundaries, correlation)
     return Look(number, boundary, adjusted_effects(fitted, design, boundary.z))
+
+
+def take_secondary_look(
+    groups: Groups, metric: Metric, design: Design, covariates: Sequence[str] = (), *, number: int, among: int
+) -> tuple[Effect, ...]:
+    """The effects at look `number` on a metric that is one `among` that many secondary ones."""
+    return secondary_effects(fit(groups, metric, covariates), design, among, number)

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Self
 
+import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from digestlab_analysis.aggregates import Aggregates
 from digestlab_analysis.boundaries import Boundary, Design, next_boundary
@@ -15,6 +17,7 @@ from digestlab_analysis.metrics import Metric
 from digestlab_analysis.sample_ratio import shares
 
 LONGEST_PLAN = 26
+LARGEST_LIFT = 10.0
 ASSUMED_CORRELATION = 0.2
 """Stands in when no user has had two emails, so that the history can't show it."""
 
@@ -25,7 +28,8 @@ class Baseline:
 
     `correlation` is between two emails to one user. `past_sends` is the mean number of emails of the users
     who have a history, `history_share` their share of the audience, and `counted_share` the share of emails
-    that enter the rate's denominator.
+    that enter the rate's denominator. With a `spread`, `rate` is the mean of any value, such as a user's
+    revenue from one send to the next, and `spread` is its variance.
     """
 
     rate: float
@@ -33,9 +37,10 @@ class Baseline:
     past_sends: float = 0.0
     history_share: float = 0.0
     counted_share: float = 1.0
+    spread: float | None = None
 
     def __post_init__(self) -> None:
-        if not 0 < self.rate < 1:
+        if not 0 < self.rate < (1 if self.spread is None else math.inf):
             raise AnalysisError(f"A baseline rate must be between 0 and 1, not {self.rate}.")
 
     @classmethod
@@ -56,12 +61,24 @@ class Baseline:
             rate, correlation, trials / history.count, history_share, trials / history.total("delivered")
         )
 
+    @classmethod
+    def from_values(cls, values: ArrayLike) -> Self | None:
+        """Estimate by the method of moments from users × periods. None unless they vary, about a gain."""
+        table = np.asarray(values, dtype=np.float64)
+        if not table.size or table.mean() <= 0 or table.var() == 0:
+            return None
+        periods, spread, correlation = table.shape[1], float(table.var()), ASSUMED_CORRELATION
+        if periods > 1:
+            correlation = float(table.sum(axis=1).var() / spread - periods) / (periods * (periods - 1))
+        return cls(float(table.mean()), min(max(correlation, 0.0), 0.99), periods, 1.0, spread=spread)
+
     def variance(self, sends: int) -> float:
         """The variance of one user's rate over `sends`, less what their history predicts."""
         habit, noise = self.correlation, 1 - self.correlation
         reliability = habit * self.past_sends / (habit * self.past_sends + noise)
         unexplained = habit * (1 - reliability * self.history_share)
-        return self.rate * (1 - self.rate) * (unexplained + noise / (sends * self.counted_share))
+        spread = self.spread or self.rate * (1 - self.rate)
+        return spread * (unexplained + noise / (sends * self.counted_share))
 
 
 @dataclass(frozen=True)
@@ -126,13 +143,13 @@ def detectable_lift(
     def shortfall(lift: float) -> float:
         # A higher rate varies more; the test's variance lies midway between the two arms'.
         midway = baseline.rate * (1 + lift / 2)
-        growth = midway * (1 - midway) / (baseline.rate * (1 - baseline.rate))
+        growth = midway / baseline.rate * (1 if baseline.spread else (1 - midway) / (1 - baseline.rate))
         return (
             deviates * math.sqrt(baseline.variance(sends) * growth * (1 / arm + 1 / control))
             - lift * baseline.rate
         )
 
-    largest = 1 / baseline.rate - 1
+    largest = LARGEST_LIFT if baseline.spread else 1 / baseline.rate - 1
     return float(scipy.optimize.brentq(shortfall, 0, largest)) if shortfall(largest) < 0 else None
 
 

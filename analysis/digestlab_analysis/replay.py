@@ -10,6 +10,7 @@ from digestlab_analysis.aggregates import Aggregates, Groups
 from digestlab_analysis.boundaries import Design
 from digestlab_analysis.contrasts import Interval, critical_value
 from digestlab_analysis.errors import AnalysisError
+from digestlab_analysis.estimates import fit
 from digestlab_analysis.looks import cumulate, take_looks
 from digestlab_analysis.metrics import Metric
 from digestlab_analysis.sample_ratio import shares
@@ -39,11 +40,13 @@ def replay_aa(
     alpha: float = 0.05,
     runs: int = 500,
     seed: int = 0,
+    is_rate: bool = True,
 ) -> Replay:
     """Split the users at random `runs` times, and analyse the last `sends` as an experiment would.
 
     `events` and `trials` are users × past sends, oldest first; the earlier sends give the covariates. Given
-    `users`, each row stands for that many.
+    `users`, each row stands for that many. Unless `is_rate`, `events` may be any values, such as revenue,
+    and the usual test that the replay is set beside is Welch's.
     """
     from statsmodels.stats.proportion import proportion_confint
 
@@ -54,7 +57,7 @@ def replay_aa(
         raise AnalysisError(f"The number of runs must be from 1 to {MOST_RUNS:,}, not {runs}.")
     design = Design(alpha, min(sends, happened.shape[1]), len(weights))
     start = happened.shape[1] - design.looks
-    columns, metrics = cumulate("rate", happened[:, start:], tried[:, start:])
+    columns, metrics = cumulate("rate", happened[:, start:], tried[:, start:], is_rate)
     emails = tried[:, :start].sum(axis=1)
     past = {"has_history": emails > 0, "past_rate": happened[:, :start].sum(axis=1) / np.maximum(emails, 1)}
 
@@ -69,9 +72,19 @@ def replay_aa(
         groups = {str(arm): Aggregates.of(table, counts) for arm, counts in enumerate(split)}
         looks = take_looks(groups, metrics, design, list(past))
         by_user += any(effect.direction for look in looks for effect in look.effects)
-        by_email += _differs_by_email(groups, metrics[-1], alpha)
+        by_email += (_differs_by_email if is_rate else _differs_by_welch)(groups, metrics[-1], alpha)
     low, high = proportion_confint(by_user, runs, method="wilson")
     return Replay(runs, design.looks, start, by_user / runs, (float(low), float(high)), by_email / runs)
+
+
+def _differs_by_welch(groups: Groups, metric: Metric, alpha: float) -> bool:
+    """The usual test of means, with no allowance for skew."""
+    estimates = list(fit(groups, metric).estimates.values())
+    return any(
+        (arm.value - estimates[0].value) ** 2
+        > critical_value(alpha) ** 2 * (arm.variance + estimates[0].variance)
+        for arm in estimates[1:]
+    )
 
 
 def _differs_by_email(groups: Groups, metric: Metric, alpha: float) -> bool:

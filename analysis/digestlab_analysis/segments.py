@@ -37,7 +37,7 @@ class Segmentation:
 def compare_segments(
     attributes: Mapping[str, Mapping[str, Groups]], metric: Metric, alpha: float = 0.05
 ) -> list[Segmentation]:
-    """A rate by segment, from the groups of each value of each attribute. Attributes must predate the test.
+    """A metric by segment, from the groups of each value of each attribute. Attributes must predate the test.
 
     The interaction test is Cochran's Q on the log lifts, since a lift that is the same everywhere still gives
     larger differences among keen readers. Holm's method corrects it for the attributes and arms tried.
@@ -73,11 +73,21 @@ def _interaction(values: Mapping[str, Groups], metric: Metric, arm: str) -> floa
     for groups in values.values():
         estimates = fit(groups, metric).estimates
         pair = [estimates[name] for name in (arm, next(iter(groups))) if name in estimates]
-        if len(pair) == 2 and all(
-            side.value * (side.trials or 0) >= FEWEST_EVENTS and side.variance for side in pair
-        ):
-            lifts.append(math.log(pair[0].value / pair[1].value))
-            precisions.append(1 / sum(side.variance / side.value**2 for side in pair))
+        if len(pair) == 2 and all(side.variance and side.value > 0 for side in pair):
+            errors = [side.variance / side.value**2 for side in pair]
+            if metric.is_rate:
+                events = min(side.value * (side.trials or 0) for side in pair)
+            else:
+                # An arm that drew no large value by luck looks steadier than it is.
+                typical = np.average(
+                    [error * side.users for error, side in zip(errors, pair, strict=True)],
+                    weights=[side.users for side in pair],
+                )
+                errors = [max(error, typical / side.users) for error, side in zip(errors, pair, strict=True)]
+                events = 1 / max(errors)
+            if events >= FEWEST_EVENTS:
+                lifts.append(math.log(pair[0].value / pair[1].value))
+                precisions.append(1 / sum(errors))
     if len(lifts) < 2:
         return None
     statistic = np.dot(precisions, (np.array(lifts) - np.average(lifts, weights=precisions)) ** 2)

@@ -170,10 +170,14 @@ def _size(effect: Effect) -> str:
 
 
 def _harm(guardrail: Guardrail) -> str:
-    return (
-        f"{guardrail.arm} breaches the guardrail on {guardrail.name}, with {guardrail.value:.2%} "
-        f"of its users against {guardrail.control_value:.2%}"
-    )
+    name, values = _SPOKEN.get(guardrail.name, guardrail.name), (guardrail.value, guardrail.control_value)
+    if not guardrail.is_rate:
+        figures = "{:,.4g} against {:,.4g}"
+    else:
+        figures = (
+            "{:.2%} against {:.2%}" if guardrail.name in _SPOKEN else "{:.2%} of its users against {:.2%}"
+        )
+    return f"{guardrail.arm} breaches the guardrail on {name}, with {figures.format(*values)}"
 
 
 def _ruled_out(effect: Effect, name: str, better: int) -> str:
