@@ -61,7 +61,7 @@ class Aggregates:
 
     def skewness(self, weights: Floats) -> float:
         """The skewness of a weighted sum of the columns. Zero where only two moments are known."""
-        spread = np.sqrt(max(weights @ self.scatter @ weights, 0.0) / max(self.count, 1))
+        spread = np.sqrt(max(float(weights @ self.scatter @ weights), 0.0) / max(self.count, 1))
         if not self.rows or not spread > 0:
             return 0.0
         scores = ((users, (weights @ values - weights @ self.means) / spread) for values, users in self.rows)
