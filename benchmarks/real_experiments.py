@@ -2,7 +2,7 @@
 
 python -m benchmarks.real_experiments FOLDER
 
-FOLDER holds hillstrom.csv.gz, upworthy.csv.gz and asos.csv.gz; docs/statistics.md names their sources.
+FOLDER holds hillstrom.csv.gz, upworthy.csv.gz and asos.csv.gz; docs/benchmarks.md names their sources.
 """
 
 import argparse
