@@ -2,7 +2,7 @@
 
 python -m benchmarks.bounces DATA
 
-DATA holds bounces/reports.tar.gz and bounces/labels.csv; docs/bounces.md names their source.
+DATA holds bounces/reports.tar.gz and bounces/labels.csv; docs/benchmarks.md names their source.
 """
 
 import argparse
