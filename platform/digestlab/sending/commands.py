@@ -105,7 +105,7 @@ def resume(key: str) -> None:
 @sends.command()
 @key_argument
 def cancel(key: str) -> None:
-    """Stop a send for good. What has gone out still counts."""
+    """Stop a send for good. If it reached half of an experiment's users or fewer, it won't count there."""
     session = current_session()
     control.cancel(session, cancelled := get_send(session, key))
     control.clear_cancelled(session, cancelled)
@@ -157,7 +157,7 @@ def set_schedule(weekday: str | None, time: str, time_zone: str | None, off: boo
     elif weekday:
         schedule.set_schedule(session, weekday, time, time_zone or current_settings().time_zone.key)
     if current := schedule.current_schedule(session):
-        click.echo(f"{schedule.describe(current)}. The next send is at {formats.moment(current.next_at)}.")
+        click.echo(schedule.outlook(session, current))
     else:
         click.echo("No send is scheduled.")
 
@@ -166,7 +166,10 @@ def set_schedule(weekday: str | None, time: str, time_zone: str | None, off: boo
 @key_argument
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @as_of_option
-def export(key: str, file: Path, as_of: datetime | None) -> None:
+@click.option(
+    "--exact", is_flag=True, help="A CSV for a provider, in which no text is changed for spreadsheets."
+)
+def export(key: str, file: Path, as_of: datetime | None, exact: bool) -> None:
     """Write a send to a .csv, .parquet or .jsonl FILE, to mail it through another provider.
 
     Afterwards, say what became of it with `digestlab import deliveries`.
@@ -177,7 +180,9 @@ def export(key: str, file: Path, as_of: datetime | None) -> None:
         exported = running.open_send(session, key, as_of)
         exporting.hand_over(session, exported, enrol_late_joiners, progress)
         progress("Writing the file")
-        save_table(file, exporting.export_columns(exported), exporting.export_rows(session, exported))
+        save_table(file, exporting.export_columns(exported), exporting.export_rows(session, exported), exact)
+    if Format.of(file) is Format.CSV and not exact:
+        warn("This CSV is for spreadsheets: “-5% off” is written “'-5% off”. For a provider, add --exact.")
     if links_are_local():
         warn(
             f"The links lead to {current_settings().base_url}. Set base_url and export again before mailing."

@@ -9,6 +9,7 @@ from digestlab.catalog.tables import Document
 from digestlab.sending.links import current_links
 from digestlab.sending.lookup import get_send
 from tests.support.experiments import arms_by_user, start_experiment
+from tests.support.factories import make_documents
 from tests.support.sends import deliveries_by_user, states_of
 
 
@@ -82,3 +83,14 @@ def test_the_api_exports_to_admins_and_takes_the_report(session, api, analyst, u
     assert states_of(session) == {"sent": 30}
     assert analyst.get("/api/v1/sends/w1/export").status_code == 403
     assert analyst.get("/sends/w1/export/csv").status_code == 403
+
+
+def test_a_provider_gets_the_exact_text_and_a_spreadsheet_a_safe_one(session, cli, admin, users, tmp_path):
+    make_documents(session, ["-5% off"], prefix="sale", days_ago=0.1)
+
+    warned = cli("sends", "export", "w1", tmp_path / "safe.csv").stderr
+    cli("sends", "export", "w1", tmp_path / "exact.csv", "--exact")
+
+    assert ("--exact" in warned, ",'-5% off," in (tmp_path / "safe.csv").read_text()) == (True, True)
+    for text in ((tmp_path / "exact.csv").read_text(), admin.get("/sends/w1/export/csv?exact=1").text):
+        assert (",-5% off," in text, "'-5%" in text) == (True, False)

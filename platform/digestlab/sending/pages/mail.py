@@ -61,7 +61,7 @@ def _page() -> str:
         faults=[fault for fault in faults if fault],
         settings=current_settings(),
         schedule=weekly,
-        when=weekly and schedule.describe(weekly),
+        when=weekly and schedule.outlook(session, weekly),
         weekdays=schedule.WEEKDAYS,
         time_zones=sorted(available_timezones()),
         outbox_sends=session.scalars(kept).all(),
