@@ -3,14 +3,13 @@ from pydantic import BaseModel, Field
 
 from digestlab.bounces import lifting
 from digestlab.database import current_session
-from digestlab.mail.refusals import Reason
 
 api = APIBlueprint("bounces_api", __name__, tag="Users")
 
 
 class RefusalGroup(BaseModel):
     send: str | None
-    reason: Reason
+    reason: str = Field(examples=["no-such-user"])
     emails: int
     suppressed: int = Field(description="The addresses that are on the list because of them.")
     held: int = Field(description="Those that wait to be confirmed or lifted.")
