@@ -22,9 +22,9 @@ from benchmarks.site import throwaway_site
 from digestlab.audience.tables import User
 from digestlab.catalog.tables import Document, Read
 from digestlab.database.bulk import copy_in
-from digestlab.recommending.ahead import encode_ahead, estimate
-from digestlab.recommending.edition import Edition
+from digestlab.recommending.encoding import encode_missing, estimate
 from digestlab.recommending.fitting import settings_of
+from digestlab.recommending.ranker import Ranker
 from digestlab.recommending.recipes import make_recipe
 from digestlab.recommending.survey import Demand
 from digestlab.terminal import print_table
@@ -93,12 +93,12 @@ def main() -> None:
         recipes = [make_recipe(session, name) for name in ("document-semantic", "syntactic")]
         demands = [Demand(recipe, true()) for recipe in recipes]
         expected, estimating = timed(lambda: estimate(session, demands, as_of))
-        _, counting = timed(lambda: encode_ahead(session, demands[1:], as_of))
-        done, encoding = timed(lambda: encode_ahead(session, demands[:1], as_of))
-        _, again = timed(lambda: encode_ahead(session, demands, as_of))
-        edition = Edition(session, as_of)
+        _, counting = timed(lambda: encode_missing(session, demands[1:], as_of))
+        done, encoding = timed(lambda: encode_missing(session, demands[:1], as_of))
+        _, again = timed(lambda: encode_missing(session, demands, as_of))
+        ranker = Ranker(session, as_of)
         _, ranking = timed(
-            lambda: [edition.lists(each, edition.users(range(1, USERS + 1))) for each in recipes]
+            lambda: [ranker.lists(each, ranker.users(range(1, USERS + 1))) for each in recipes]
         )
         texts, bare = timed(lambda: bare_steps(guides, options.articles, settings_of(recipes[0]).encoder))
         megabytes = session.scalar(STORED_BYTES) / 1e6

@@ -29,7 +29,7 @@ from digestlab.audience.tables import User
 from digestlab.catalog.tables import Document, Read
 from digestlab.database.bulk import copy_out
 from digestlab.importing.importer import find_importer
-from digestlab.importing.running import import_file
+from digestlab.importing.pipeline import import_file
 from digestlab.terminal import print_table
 
 READS_A_USER = 20

@@ -25,15 +25,16 @@ from digestlab.experiments.drafts import create_experiment
 from digestlab.experiments.lookup import get_experiment
 from digestlab.files.writers import save_table
 from digestlab.importing.importer import Importer
-from digestlab.importing.running import import_file
+from digestlab.importing.pipeline import import_file
 from digestlab.progress import silent
+from digestlab.record.tables import Delivery, DeliveryState, Outcome
 from digestlab.results.snapshots import take_snapshot
-from digestlab.sending import preparing, running
-from digestlab.sending.links import Links
-from digestlab.sending.tables import Delivery, DeliveryState
+from digestlab.sending.dispatch import driver
+from digestlab.sending.lists import preparation
 from digestlab.settings import current_settings
+from digestlab.tracking.links import Links
 from digestlab.tracking.outcomes import settle
-from digestlab.tracking.tables import Event, Outcome
+from digestlab.tracking.tables import Event
 from digestlab.views.exports import view_rows
 from digestlab.views.shapes import VIEWS, ViewName
 
@@ -77,13 +78,13 @@ def start(folder: Path) -> int:
 
 
 def recommend(folder: Path) -> int:
-    send = running.open_send(current_session(), SEND, None)
-    preparing.prepare(current_session(), send, tasks.enrol_late_joiners)
+    send = driver.open_send(current_session(), SEND, None)
+    preparation.prepare(current_session(), send)
     return _count(Delivery)
 
 
 def mail(folder: Path) -> int:
-    running.run_send(current_session(), SEND, None, tasks.enrol_late_joiners)
+    driver.run_send(current_session(), SEND, None)
     return _count(Delivery, Delivery.state == DeliveryState.SENT)
 
 

@@ -21,7 +21,7 @@ from digestlab import clock
 from digestlab.audience.tables import User
 from digestlab.database.bulk import copy_in, copy_out
 from digestlab.experiments.tables import Assignment
-from digestlab.sending.tables import Delivery, Send
+from digestlab.record.tables import Delivery, Send
 from tests.support.factories import make_documents
 
 

@@ -15,8 +15,8 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
 from digestlab.app import create_base_app
 from digestlab.operations import commands, serving
-from digestlab.sending.links import CLICK_PATH, PIXEL_PATH, Links
 from digestlab.tracking.endpoint import CLEAR_GIF
+from digestlab.tracking.links import CLICK_PATH, PIXEL_PATH, Links
 
 
 class Base(DeclarativeBase):

@@ -20,12 +20,11 @@ from benchmarks import mailing_list
 from benchmarks.site import Site, throwaway_site
 from benchmarks.smtp_sink import Sink, smtp_sink
 from digestlab.audience.tables import User
-from digestlab.experiments.tasks import enrol_late_joiners
-from digestlab.sending import control
-from digestlab.sending.ledger import ABANDONED, LEASE_SECONDS
-from digestlab.sending.preparing import prepare
-from digestlab.sending.running import open_send
-from digestlab.sending.tables import Delivery, DeliveryState, Send, SendState
+from digestlab.record.tables import Delivery, DeliveryState, Send, SendState
+from digestlab.sending.dispatch import control
+from digestlab.sending.dispatch.claims import ABANDONED, LEASE_SECONDS
+from digestlab.sending.dispatch.driver import open_send
+from digestlab.sending.lists.preparation import prepare
 from digestlab.terminal import print_table
 
 MANNERS = {
@@ -83,7 +82,7 @@ def main(users: int, worker_count: int, kills: int, seed: int) -> None:
     ):
         mailing_list.fill(site.session, users)
         send = open_send(site.session, "w1", None)
-        prepare(site.session, send, enrol_late_joiners)
+        prepare(site.session, send)
         control.start(site.session, send)
         began = time.monotonic()
         with workers_of(site, worker_count) as workers:

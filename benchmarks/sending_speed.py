@@ -15,12 +15,10 @@ from sqlalchemy import select
 from benchmarks import mailing_list
 from benchmarks.site import Site, throwaway_site
 from benchmarks.smtp_sink import Sink, smtp_sink
-from digestlab.experiments.tasks import enrol_late_joiners
-from digestlab.sending.composing import Composer
-from digestlab.sending.digests import Digest, Recipient
-from digestlab.sending.mime import Content
-from digestlab.sending.running import run_send
-from digestlab.sending.tables import Delivery
+from digestlab.mail.mime import Content
+from digestlab.record.tables import Delivery
+from digestlab.sending.content.composer import Composer, Digest, Recipient
+from digestlab.sending.dispatch.driver import run_send
 from digestlab.terminal import print_table
 
 # The server's seconds a message, and the least ratio that is aimed at.
@@ -54,7 +52,7 @@ def main(users: int, plain_seconds: float, rounds: int) -> None:
 
 def digestlab_rate(site: Site, sink: Sink, key: str, users: int) -> float:
     before, began = sink.count(), time.perf_counter()
-    report = run_send(site.session, key, None, enrol_late_joiners)
+    report = run_send(site.session, key, None)
     seconds = time.perf_counter() - began
     if not users == report.deliveries.sent == sink.count() - before:
         raise click.ClickException(f"The server got {sink.count() - before} emails, and {report.deliveries}.")

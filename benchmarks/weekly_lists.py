@@ -31,9 +31,9 @@ from digestlab.database import current_session
 from digestlab.database.bulk import copy_in
 from digestlab.database.columns import IntegerList
 from digestlab.progress import silent
-from digestlab.recommending.edition import Edition
 from digestlab.recommending.fitting import freeze, settings_of
 from digestlab.recommending.histories import USERS_PER_BLOCK
+from digestlab.recommending.ranker import Ranker
 from digestlab.recommending.recipes import Recipe, make_recipe
 from digestlab.recommending.tables import Vector
 from digestlab.recommending.term_store import term_counts_of
@@ -125,10 +125,10 @@ def digestlab_steps(settings: Settings, recipe: Recipe) -> float:
     with create_base_app(settings).app_context():
         session = current_session()
         started = time.perf_counter()
-        edition, last = Edition(session, simulated.SEND_DAY), 0
+        ranker, last = Ranker(session, simulated.SEND_DAY), 0
         block = select(User.id).order_by(User.id).limit(USERS_PER_BLOCK)
         while ids := session.scalars(block.where(User.id > last)).all():
-            lists = edition.lists(recipe, edition.users(ids))
+            lists = ranker.lists(recipe, ranker.users(ids))
             copy_in(session, LISTS, pd.DataFrame({"user_id": ids, "items": lists.items}))
             session.commit()
             last = ids[-1]

@@ -12,7 +12,7 @@ from digestlab import clock
 from digestlab.app import create_app
 from digestlab.database import Database, current_session
 from digestlab.features import load_parts
-from digestlab.jobs.running import current_queue
+from digestlab.jobs.lifecycle import current_queue
 from digestlab.operators.tables import Operator, Role
 from digestlab.operators.tokens import issue_token
 from digestlab.settings import Settings

@@ -8,8 +8,7 @@ from sqlalchemy import select
 from digestlab import clock
 from digestlab.database.bulk import copy_in, copy_out
 from digestlab.experiments.tables import Arm, Assignment
-from digestlab.sending.tables import Delivery
-from digestlab.tracking.tables import Outcome
+from digestlab.record.tables import Delivery, Outcome
 from tests.support.sends import make_send
 
 DELIVERY_DEFAULTS = {"state": "sent", "tracked": True, "padded": 0, "teams": None}

@@ -7,11 +7,10 @@ from sqlalchemy import func, select
 
 from digestlab import clock
 from digestlab.audience.tables import User
-from digestlab.experiments.tasks import enrol_late_joiners
-from digestlab.sending import control
-from digestlab.sending.preparing import prepare
-from digestlab.sending.running import open_send
-from digestlab.sending.tables import Channel, Delivery, DeliveryState, ExperimentSend, Send, SendState
+from digestlab.record.tables import Channel, Delivery, DeliveryState, ExperimentSend, Send, SendState
+from digestlab.sending.dispatch import control
+from digestlab.sending.dispatch.driver import open_send
+from digestlab.sending.lists.preparation import prepare
 from digestlab.settings import current_settings
 from tests.support.factories import saved
 
@@ -47,7 +46,7 @@ def make_deliveries(session, send, users, documents=(), arm=None, **values):
 def prepare_send(session, key="w1", as_of=None):
     """A send that is ready for its confirmation, made by the product's own functions."""
     send = open_send(session, key, as_of)
-    prepare(session, send, enrol_late_joiners)
+    prepare(session, send)
     return send
 
 

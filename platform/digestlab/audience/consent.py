@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlalchemy.orm import Session
 
+from digestlab.audience.consent_phrases import SUSPECT, Meaning, Topic, meaning, spelling, topic_of
 from digestlab.audience.refusals import keep_refusals
 from digestlab.audience.tables import RefusalKind
-from digestlab.audience.wording import SUSPECT, Meaning, Topic, meaning, spelling, topic_of
 from digestlab.errors import InputError
 from digestlab.files.cells import cell_batches
 from digestlab.files.columns import ColumnContext, ValueType, candidates, fold, shorten

@@ -20,7 +20,7 @@ from digestlab.experiments.tables import Arm, Assignment, Experiment
 from digestlab.files.dates import is_bare_day
 from digestlab.files.writers import Format, download_table
 from digestlab.privacy.erasing import has_remains
-from digestlab.sending.tables import Delivery, Send
+from digestlab.record.tables import Delivery, Send
 from digestlab.tracking.reasons import REASONS
 from digestlab.tracking.tables import Event
 from digestlab.web.access import admin_only, is_admin

@@ -11,9 +11,10 @@ from digestlab.audit.log import record
 from digestlab.errors import ConflictError, InputError
 from digestlab.files.columns import shorten
 from digestlab.mail.refusals import Reason
-from digestlab.sending.lookup import get_send
-from digestlab.sending.refusals import count_held, enforce, is_in_force
-from digestlab.sending.tables import Refusal, Review, Send
+from digestlab.record.sends import get_send
+from digestlab.record.tables import Send
+from digestlab.sending.dispatch.refusals import count_held, enforce, is_in_force
+from digestlab.sending.tables import Refusal, Review
 
 MOST_GROUPS = 100
 

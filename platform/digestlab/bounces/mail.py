@@ -16,8 +16,8 @@ from digestlab.bounces.providers import ses
 from digestlab.bounces.reports import Report, kind_of, public_id_in
 from digestlab.clock import as_utc
 from digestlab.mail.failures import failures_in
+from digestlab.mail.mime import DELIVERY_HEADER
 from digestlab.mail.parts import blocks_of, header_of, text_of
-from digestlab.sending.mime import DELIVERY_HEADER
 from digestlab.tracking.tables import EventKind
 
 # The types left out, such as not-spam and auth-failure, are not a reader's refusal.

@@ -20,10 +20,10 @@ from digestlab.bounces.tables import Receipt
 from digestlab.database.dialects import lock, upsert
 from digestlab.files.values import parse_address
 from digestlab.mail.refusals import CONDEMNING, Reason
-from digestlab.sending.brakes import hold_if_spiking, raise_alarm
-from digestlab.sending.lookup import SENDS_LOCK
-from digestlab.sending.refusals import note_refusal, printable
-from digestlab.sending.tables import Delivery, DeliveryState, Send, SendState
+from digestlab.record.sends import SENDS_LOCK
+from digestlab.record.tables import Delivery, DeliveryState, Send, SendState
+from digestlab.sending.dispatch.brakes import hold_if_spiking, raise_alarm
+from digestlab.sending.dispatch.refusals import note_refusal, printable
 from digestlab.tracking.tables import Event, EventKind
 from digestlab.tracking.unsubscribing import stop_mailing
 

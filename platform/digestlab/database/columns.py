@@ -4,7 +4,18 @@ import enum
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, BigInteger, DateTime, Dialect, Double, Enum, Integer, MetaData, Text
+from pydantic import BaseModel
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    Double,
+    Enum,
+    Integer,
+    MetaData,
+    Text,
+)
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 from sqlalchemy.orm import DeclarativeBase
 from sqlalchemy.types import TypeDecorator
@@ -15,6 +26,8 @@ from digestlab.clock import as_utc
 BigId = BigInteger().with_variant(Integer(), "sqlite")
 Json = JSON(none_as_null=True).with_variant(JSONB(none_as_null=True), "postgresql")
 IntegerList = JSON(none_as_null=True).with_variant(ARRAY(Integer()), "postgresql")
+# The id of the only row in a table that holds a setting.
+ONLY_ROW = 1
 
 
 class UtcDateTime(TypeDecorator[datetime]):
@@ -30,6 +43,23 @@ class UtcDateTime(TypeDecorator[datetime]):
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return value and as_utc(value)
+
+
+class Validated(TypeDecorator[BaseModel]):
+    """A frozen pydantic model, stored as JSON."""
+
+    impl = Json
+    cache_ok = True
+
+    def __init__(self, model: type[BaseModel]) -> None:
+        super().__init__()
+        self.model = model
+
+    def process_bind_param(self, value: BaseModel | None, dialect: Dialect) -> Any:
+        return value and value.model_dump(mode="json")
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> BaseModel | None:
+        return None if value is None else self.model.model_validate(value)
 
 
 def _values(states: type[enum.Enum]) -> list[str]:

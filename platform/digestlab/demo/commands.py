@@ -12,7 +12,7 @@ from digestlab.app import create_app
 from digestlab.audit.log import act_as
 from digestlab.database import current_session
 from digestlab.errors import InputError
-from digestlab.jobs.child import start_supervised_worker
+from digestlab.jobs.supervisor import start_supervised_worker
 from digestlab.operators.accounts import create_operator
 from digestlab.settings import Settings
 from digestlab.settings.loading import as_environment

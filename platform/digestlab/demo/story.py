@@ -19,11 +19,10 @@ from digestlab.demo.world import World
 from digestlab.experiments import lifecycle, tasks
 from digestlab.experiments.definition import Definition, define, parse_arm
 from digestlab.experiments.drafts import create_experiment
-from digestlab.importing.running import import_file
+from digestlab.importing.pipeline import import_file
 from digestlab.progress import Progress, silent
-from digestlab.quotations.tasks import training_settings
-from digestlab.quotations.training import train_model
-from digestlab.results.watching import watch_experiments
+from digestlab.quotations.training import train_model, training_settings
+from digestlab.scheduling.looks import watch_experiments
 from digestlab_recommenders.quotes import Kind
 
 SEED = 2021

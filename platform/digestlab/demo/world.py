@@ -12,10 +12,9 @@ from digestlab import clock
 from digestlab.demo.corpus import MadeUpDocument
 from digestlab.demo.inbox import read_letter
 from digestlab.demo.readers import Reader, Visit
-from digestlab.experiments.tasks import enrol_late_joiners
+from digestlab.mail.outbox import outbox_folder
 from digestlab.progress import Progress
-from digestlab.sending.outbox import outbox_folder
-from digestlab.sending.running import run_send
+from digestlab.sending.dispatch.driver import run_send
 from digestlab.tracking.outcomes import settle
 
 
@@ -34,7 +33,7 @@ class World:
         sent_at = clock.now()
         key, end = f"{sent_at:%G-w%V}", min(sent_at + timedelta(weeks=1), until)
         progress(f"Sending {key} to the outbox")
-        run_send(session, key, None, enrol_late_joiners)
+        run_send(session, key, None)
         visits = sorted(visit for visit in self._visits(key, sent_at) if visit.at < end)
         for done, visit in enumerate(visits):
             progress(f"Simulated readers open {key}", done, len(visits))

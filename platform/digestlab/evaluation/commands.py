@@ -5,7 +5,7 @@ import click
 from pydantic_core import to_jsonable_python
 
 from digestlab.audience.users import find_user
-from digestlab.catalog.documents import find_document
+from digestlab.catalog.lookup import find_document
 from digestlab.database import current_session
 from digestlab.evaluation import requests
 from digestlab.terminal import Moment, json_option, print_json, terminal_progress, warn

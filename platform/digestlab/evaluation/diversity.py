@@ -9,11 +9,11 @@ from digestlab import clock
 from digestlab.audience.tables import User
 from digestlab.audience.users import is_mailable
 from digestlab.errors import InputError
-from digestlab.evaluation.failures import as_input_errors
-from digestlab.evaluation.requests import COMPARED_BY_DEFAULT, DiversityRequest
+from digestlab.evaluation.requests import COMPARED_BY_DEFAULT, DiversityRequest, as_input_errors
 from digestlab.progress import Progress, silent
-from digestlab.recommending.edition import Edition, why_no_candidates
+from digestlab.recommending.candidates import why_no_candidates
 from digestlab.recommending.histories import USERS_PER_BLOCK
+from digestlab.recommending.ranker import Ranker
 from digestlab.recommending.recipes import Recipe, make_recipe
 from digestlab.settings import current_settings
 from digestlab_recommenders import Users
@@ -32,14 +32,14 @@ def diversity_recipes(session: Session, request: DiversityRequest) -> list[Recip
 def check_diversity(session: Session, request: DiversityRequest, progress: Progress = silent) -> Diversity:
     """Each recommender ranks for every user who may be mailed, as if no digest had been sent yet."""
     recipes = diversity_recipes(session, request)
-    edition = Edition(session, request.as_of or clock.now(), progress)
+    ranker = Ranker(session, request.as_of or clock.now(), progress)
     user_ids = session.scalars(select(User.id).where(is_mailable()).order_by(User.id)).all()
 
     def blocks() -> Iterator[Users]:
         for block in slices(len(user_ids), USERS_PER_BLOCK):
             progress("Ranking", block.start, len(user_ids))
-            yield edition.users(user_ids[block])
+            yield ranker.users(user_ids[block])
 
-    recommenders = {recipe.name: edition.recommender(recipe) for recipe in recipes}
+    recommenders = {recipe.name: ranker.recommender(recipe) for recipe in recipes}
     with as_input_errors():
         return measure_diversity(recommenders, blocks(), current_settings().digest.items)

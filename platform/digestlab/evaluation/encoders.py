@@ -7,8 +7,7 @@ from sqlalchemy.orm import Session
 from digestlab import clock
 from digestlab.audit.log import record
 from digestlab.errors import ConflictError
-from digestlab.evaluation.failures import as_input_errors
-from digestlab.evaluation.requests import TuneRequest
+from digestlab.evaluation.requests import TuneRequest, as_input_errors
 from digestlab.progress import Progress, silent
 from digestlab.recommending.corpus import StoredCorpus
 from digestlab.recommending.histories import load_users, sample_readers

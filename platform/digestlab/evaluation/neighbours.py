@@ -11,8 +11,7 @@ from digestlab.audience.tables import User
 from digestlab.catalog.tables import Document, Read
 from digestlab.errors import InputError
 from digestlab.evaluation.encoders import named_encoder
-from digestlab.evaluation.failures import as_input_errors
-from digestlab.evaluation.requests import DocumentNeighboursRequest, UserNeighboursRequest
+from digestlab.evaluation.requests import DocumentNeighboursRequest, UserNeighboursRequest, as_input_errors
 from digestlab.progress import Progress, silent
 from digestlab.recommending.corpus import StoredCorpus
 from digestlab.recommending.fitting import build

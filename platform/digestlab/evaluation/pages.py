@@ -8,11 +8,11 @@ from sqlalchemy import exists, select
 
 from digestlab import clock
 from digestlab.audience.users import find_user
-from digestlab.catalog.documents import find_document
+from digestlab.catalog.lookup import find_document
 from digestlab.catalog.tables import Document
 from digestlab.database import current_session
 from digestlab.errors import InputError, NotFoundError
-from digestlab.evaluation import plots, requests, tasks, wording
+from digestlab.evaluation import plots, requests, scores, tasks
 from digestlab.evaluation.diversity import diversity_recipes
 from digestlab.evaluation.encoders import require_free_name, tuned_encoders
 from digestlab.evaluation.neighbours import Neighbourhood, describe_documents, describe_users
@@ -23,9 +23,9 @@ from digestlab.evaluation.replaying import (
     replay_recipes,
 )
 from digestlab.evaluation.requests import COMPARED_BY_DEFAULT
-from digestlab.jobs.running import get_job, start_job
+from digestlab.jobs.lifecycle import get_job, start_job
 from digestlab.jobs.tables import Job, JobState
-from digestlab.recommending.edition import why_no_candidates
+from digestlab.recommending.candidates import why_no_candidates
 from digestlab.recommending.recipes import recipe_names
 from digestlab.settings import current_settings
 from digestlab.web.paging import page_of
@@ -130,7 +130,7 @@ def report(job_id: str) -> ResponseReturnValue:
     describe = {tasks.NEAR_DOCUMENTS: describe_documents, tasks.NEAR_USERS: describe_users}.get(job.task)
     rows = describe and describe(session, found)
     return render_template(
-        f"evaluation/{template}.html", job=job, tab=tab, report=found, rows=rows, plots=plots, wording=wording
+        f"evaluation/{template}.html", job=job, tab=tab, report=found, rows=rows, plots=plots, wording=scores
     )
 
 
@@ -147,7 +147,7 @@ def _tab(
             status = error.status
     runs = page_of(current_session(), select(Job).where(Job.task.in_(task_names)), Job.id, newest_first=True)
     context |= {"runs": runs, "tuned": tuned_encoders(), "default_model": current_settings().encoder.model}
-    return render_template(f"evaluation/{template}.html", wording=wording, **context), status
+    return render_template(f"evaluation/{template}.html", wording=scores, **context), status
 
 
 def _form(*repeated: str) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 from markupsafe import Markup
 
-from digestlab.evaluation import wording
+from digestlab.evaluation import scores
 from digestlab.web.plots import Estimate, Series, bar_plot, interval_plot, line_plot
 from digestlab_recommenders.evaluation.accuracy import Measure
 from digestlab_recommenders.evaluation.exposure import Diversity
@@ -22,7 +22,7 @@ def best_first(board: Scoreboard) -> list[Standing]:
 
 def standings(board: Scoreboard) -> Markup:
     rows = [Estimate(each.name, each.ndcg_at_10, each.ndcg_at_10_ci) for each in best_first(board)]
-    return interval_plot("nDCG@10, with 95% intervals", rows, wording.score)
+    return interval_plot("nDCG@10, with 95% intervals", rows, scores.score)
 
 
 def gaps(board: Scoreboard) -> Markup:
@@ -34,7 +34,7 @@ def gaps(board: Scoreboard) -> Markup:
         if pair.measure is Measure.NDCG and (pair.name, pair.against) in adjacent
     ]
     return interval_plot(
-        "Differences in nDCG@10 on the same cases, with paired 95% intervals", rows, wording.change
+        "Differences in nDCG@10 on the same cases, with paired 95% intervals", rows, scores.change
     )
 
 
@@ -42,7 +42,7 @@ def weekly(board: Scoreboard) -> Markup:
     names = [each.name for each in best_first(board)[:MAX_LINES]]
     series = [Series(name, [week.ndcg_at_10[name] for week in board.weeks]) for name in names]
     return line_plot(
-        "nDCG@10 by week", [f"{week.start:%Y-%m-%d}" for week in board.weeks], series, wording.score
+        "nDCG@10 by week", [f"{week.start:%Y-%m-%d}" for week in board.weeks], series, scores.score
     )
 
 
@@ -63,5 +63,5 @@ def purity(report: PurityReport) -> Markup:
         Estimate("chance", report.chance),
     ]
     return bar_plot(
-        "The share of a document's five nearest neighbours that have its topic", rows, wording.score
+        "The share of a document's five nearest neighbours that have its topic", rows, scores.score
     )

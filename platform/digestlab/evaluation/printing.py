@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import click
 
 from digestlab import formats
-from digestlab.evaluation import wording
+from digestlab.evaluation import scores
 from digestlab.evaluation.neighbours import NearDocument, NearUser
 from digestlab.evaluation.replaying import ReplayReport
-from digestlab.evaluation.wording import change, change_interval, score, score_interval
+from digestlab.evaluation.scores import change, change_interval, score, score_interval
 from digestlab.terminal import print_table
 from digestlab_recommenders.evaluation.accuracy import Measure
 from digestlab_recommenders.evaluation.exposure import Diversity
@@ -18,7 +18,7 @@ from digestlab_recommenders.tuning.report import TuningReport
 
 def print_replay(report: ReplayReport) -> None:
     click.echo(f"{report.cases:,} cases of {report.users:,} users, from {report.start:%Y-%m-%d}.")
-    ndcg, *others = wording.MEASURES.values()
+    ndcg, *others = scores.MEASURES.values()
     print_table(
         ["Recommender", ndcg, "95% interval", *others, "Padded"],
         (
@@ -40,7 +40,7 @@ def print_replay(report: ReplayReport) -> None:
             if pair.measure is Measure.NDCG
         ),
     )
-    click.echo(wording.conclusion(report))
+    click.echo(scores.conclusion(report))
 
 
 def print_diversity(report: Diversity) -> None:
@@ -95,12 +95,12 @@ def print_encoders(reports: Mapping[str, TuningReport]) -> None:
             ["Held-out task", "Cases", "Before", "After", "95% interval of the change", "Outcome"],
             (
                 (
-                    wording.TASKS[each.task],
+                    scores.TASKS[each.task],
                     formats.number(each.cases),
                     score(each.before),
                     score(each.after),
                     change_interval(each.change_ci),
-                    wording.outcome(each),
+                    scores.outcome(each),
                 )
                 for each in report.quality
             ),

@@ -6,8 +6,7 @@ from sqlalchemy.orm import Session
 from digestlab.catalog.tables import Document
 from digestlab.errors import InputError
 from digestlab.evaluation.encoders import named_encoder
-from digestlab.evaluation.failures import as_input_errors
-from digestlab.evaluation.requests import PurityRequest
+from digestlab.evaluation.requests import PurityRequest, as_input_errors
 from digestlab.progress import Progress, silent
 from digestlab.recommending.corpus import StoredCorpus
 from digestlab_recommenders.evaluation.neighbours import PurityReport, measure_purity

@@ -12,8 +12,7 @@ from digestlab import clock
 from digestlab.catalog.tables import Document
 from digestlab.errors import InputError
 from digestlab.evaluation.encoders import tuned_encoders
-from digestlab.evaluation.failures import as_input_errors
-from digestlab.evaluation.requests import COMPARED_BY_DEFAULT, ReplayRequest
+from digestlab.evaluation.requests import COMPARED_BY_DEFAULT, ReplayRequest, as_input_errors
 from digestlab.progress import Progress, silent
 from digestlab.recommending.corpus import StoredCorpus
 from digestlab.recommending.fitting import settings_of

@@ -1,7 +1,8 @@
 """What each evaluation can be asked. A command and a form fill the same request, and a job stores it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Annotated, Any, Self
 
@@ -10,7 +11,10 @@ from pydantic_core import PydanticCustomError
 
 from digestlab.clock import as_utc
 from digestlab.errors import InputError
+from digestlab_recommenders import RecommenderError
 from digestlab_recommenders.documents import Part
+from digestlab_recommenders.encoding import EncoderError
+from digestlab_recommenders.evaluation.errors import EvaluationError
 from digestlab_recommenders.tuning.settings import TuningSettings
 
 COMPARED_BY_DEFAULT = ("syntactic", "document-semantic", "hybrid")
@@ -93,3 +97,12 @@ class TuneRequest(Request, TuningSettings):
     @property
     def settings(self) -> TuningSettings:
         return TuningSettings(**self.model_dump(include=set(TuningSettings.model_fields)))
+
+
+@contextmanager
+def as_input_errors() -> Iterator[None]:
+    """The library's refusals, as failures that every front shows with no traceback."""
+    try:
+        yield
+    except (EncoderError, EvaluationError, RecommenderError) as error:
+        raise InputError(str(error)) from error

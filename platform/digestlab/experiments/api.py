@@ -4,18 +4,19 @@ from sqlalchemy import select
 
 from digestlab.database import current_session
 from digestlab.errors import NotFoundError
-from digestlab.experiments import drafts, lifecycle, rollouts, tasks
+from digestlab.experiments import drafts, lifecycle, rollouts
 from digestlab.experiments.changes import LONGEST_REASON, require_unstarted
 from digestlab.experiments.check import Check, last_check
 from digestlab.experiments.definition import MOST_ARMS, ArmDefinition, Definition, Name
 from digestlab.experiments.description import ExperimentDescription, describe
-from digestlab.experiments.launching import launch
 from digestlab.experiments.lookup import assignments_of, get_experiment
 from digestlab.experiments.plan import Plan, plan_of
 from digestlab.experiments.planner import Outlook, outlook_of
 from digestlab.experiments.tables import Assignment, Experiment
+from digestlab.experiments.tasks import launch
 from digestlab.jobs.api import JobOut, describe_job
-from digestlab.progress import silent
+from digestlab.results.verdicts import roll_out_arm
+from digestlab.tracking.outcomes import settle
 from digestlab.web.paging import PageQuery, page_of
 from digestlab_analysis.replay import MOST_RUNS
 
@@ -145,10 +146,9 @@ def replace_arms(key: str, json_data: ArmsIn) -> ExperimentDescription:
 def outlook(key: str, query_data: OutlookQuery) -> OutlookOut:
     """Say what lift the experiment could detect."""
     session = current_session()
-    experiment, past = get_experiment(session, key), tasks.settled_history(session)
-    return OutlookOut(
-        outlook_of(session, experiment, plan_of(experiment), past, query_data.lift, query_data.power)
-    )
+    experiment = get_experiment(session, key)
+    settle(session)
+    return OutlookOut(outlook_of(session, experiment, plan_of(experiment), query_data.lift, query_data.power))
 
 
 @api.post("/experiments/<key>/replay")
@@ -236,7 +236,7 @@ def stop(key: str) -> ExperimentDescription:
 def roll_out(key: str, json_data: RolloutIn) -> ExperimentDescription:
     """Make an arm the default, and stop the experiment."""
     session = current_session()
-    tasks.roll_out(session, silent, key, json_data.arm, json_data.reason)
+    roll_out_arm(session, key, json_data.arm, json_data.reason)
     return describe(session, get_experiment(session, key))
 
 

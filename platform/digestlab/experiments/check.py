@@ -11,11 +11,13 @@ from sqlalchemy.orm import Session
 from digestlab import clock
 from digestlab.database.bulk import copy_out
 from digestlab.errors import ConflictError
-from digestlab.experiments.advice import plan_warnings
 from digestlab.experiments.changes import exclusive_change
-from digestlab.experiments.history import PastDeliveries, counts_by_user, email_counts
 from digestlab.experiments.lineage import history_cutoff
 from digestlab.experiments.tables import Assignment, Experiment, ExperimentState
+from digestlab.experiments.warnings import plan_warnings
+from digestlab.progress import Progress, silent
+from digestlab.record.history import counts_by_user, email_counts, past_deliveries
+from digestlab.tracking.outcomes import settle
 from digestlab_analysis import (
     RATES,
     Balance,
@@ -74,18 +76,20 @@ class Check:
 _STORED = TypeAdapter(Check)
 
 
-def check_groups(session: Session, experiment: Experiment, past: PastDeliveries) -> Check:
+def check_groups(session: Session, experiment: Experiment, progress: Progress = silent) -> Check:
     """Run the check. Up to the start it is kept for the pages, which then go on showing the start's."""
+    settle(session, progress)
+    progress("Checking the groups")
     if experiment.has_started:
-        return _compare(session, experiment, past)
+        return _compare(session, experiment)
     with exclusive_change(session):
-        return check_and_keep(session, experiment, past)
+        return check_and_keep(session, experiment)
 
 
-def check_and_keep(session: Session, experiment: Experiment, past: PastDeliveries) -> Check:
+def check_and_keep(session: Session, experiment: Experiment) -> Check:
     if experiment.state is ExperimentState.DRAFT:
         raise ConflictError(f"“{experiment.key}” has no groups to check yet. Allocate it first.")
-    check = _compare(session, experiment, past)
+    check = _compare(session, experiment)
     if not experiment.has_started:
         experiment.last_check = _STORED.dump_python(check, mode="json")
     return check
@@ -95,9 +99,9 @@ def last_check(experiment: Experiment) -> Check | None:
     return _STORED.validate_python(experiment.last_check) if experiment.last_check else None
 
 
-def _compare(session: Session, experiment: Experiment, past: PastDeliveries) -> Check:
+def _compare(session: Session, experiment: Experiment) -> Check:
     until = history_cutoff(experiment)
-    emails = past(until)
+    emails = past_deliveries(until)
     records = _users_by_record(session, experiment, emails)
     users, positions = records.pop("users"), records.pop("position")
     totals = (

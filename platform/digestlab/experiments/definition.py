@@ -5,10 +5,14 @@ from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
+from sqlalchemy.orm import Session
 
 from digestlab.errors import InputError
 from digestlab.experiments.plan import Plan
-from digestlab.experiments.tables import ExperimentKind
+from digestlab.experiments.tables import Arm, ExperimentKind
+from digestlab.newsletters.treatments import Treatment
+from digestlab.quotations.models import require_model
+from digestlab.recommending.recipes import make_recipe
 
 MOST_ARMS = 20
 LARGEST_SEED = 2**53 - 1  # The largest integer that every JSON reader keeps exact.
@@ -31,6 +35,20 @@ class ArmDefinition(BaseModel):
     settings: dict[str, Any] = {}
     """The recommender's settings that this arm changes."""
     quotation_model: Reference | None = None
+
+    @classmethod
+    def of(cls, arm: Arm, **more: Any) -> Self:
+        recipe = arm.treatment.recipe
+        values = {"recommender": recipe.name, "settings": recipe.settings if recipe.recommender else {}}
+        return cls(
+            name=arm.name, weight=arm.weight, **arm.treatment.model_dump(exclude={"recipe"}) | values | more
+        )
+
+    def treatment(self, session: Session) -> Treatment:
+        if self.quotation_model:
+            require_model(self.quotation_model)
+        recipe = make_recipe(session, self.recommender, self.settings)
+        return Treatment(recipe=recipe, quotation_model=self.quotation_model)
 
 
 class Definition(BaseModel):

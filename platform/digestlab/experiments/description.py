@@ -1,24 +1,19 @@
 """An experiment as commands and the API report it."""
 
 from datetime import datetime
-from typing import Any
 
 from pydantic import BaseModel
 from sqlalchemy.orm import Session
 
-from digestlab.experiments.advice import plan_warnings
+from digestlab.experiments.definition import ArmDefinition
 from digestlab.experiments.plan import Plan, plan_of
-from digestlab.experiments.reach import default_reach
-from digestlab.experiments.routing import rolled_out_arm, treatment_of
-from digestlab.experiments.tables import Arm, Experiment, ExperimentKind, ExperimentState
+from digestlab.experiments.rollouts import default_reach
+from digestlab.experiments.routing import rolled_out_arm
+from digestlab.experiments.tables import Experiment, ExperimentKind, ExperimentState
+from digestlab.experiments.warnings import plan_warnings
 
 
-class ArmDescription(BaseModel):
-    name: str
-    recommender: str
-    settings: dict[str, Any]
-    quotation_model: str | None
-    weight: float
+class ArmDescription(ArmDefinition):
     users: int
 
 
@@ -49,7 +44,10 @@ def describe(session: Session, experiment: Experiment) -> ExperimentDescription:
         key=experiment.key,
         kind=experiment.kind,
         state=experiment.state,
-        arms=[_describe_arm(arm) for arm in experiment.arms],
+        arms=[
+            ArmDescription.of(arm, users=arm.users, settings=arm.treatment.recipe.settings)
+            for arm in experiment.arms
+        ],
         plan=plan_of(experiment),
         groups_from=experiment.groups_from.key if experiment.groups_from else None,
         seed=experiment.seed,
@@ -60,16 +58,4 @@ def describe(session: Session, experiment: Experiment) -> ExperimentDescription:
         started_at=experiment.started_at,
         stopped_at=experiment.stopped_at,
         warnings=warnings,
-    )
-
-
-def _describe_arm(arm: Arm) -> ArmDescription:
-    recipe = treatment_of(arm).recipe
-    return ArmDescription(
-        name=arm.name,
-        recommender=recipe.name,
-        settings=recipe.settings,
-        quotation_model=arm.quotation_model,
-        weight=arm.weight,
-        users=arm.users,
     )

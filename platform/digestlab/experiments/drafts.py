@@ -18,8 +18,6 @@ from digestlab.experiments.enrolment import discard_groups
 from digestlab.experiments.lookup import audit_subject, get_experiment
 from digestlab.experiments.plan import Plan, plan_of
 from digestlab.experiments.tables import Arm, Experiment, ExperimentKind, ExperimentState
-from digestlab.quotations.models import require_model
-from digestlab.recommending.recipes import make_recipe
 
 
 def create_experiment(session: Session, definition: Definition) -> Experiment:
@@ -108,11 +106,11 @@ def _basis(plan: Plan, arms: Sequence[Arm]) -> tuple[Any, ...]:
 
 
 def _fields(arm: Arm) -> dict[str, Any]:
-    return {name: getattr(arm, name) for name in ("name", "weight", "recipe", "quotation_model")}
+    return {name: getattr(arm, name) for name in ("name", "weight", "treatment")}
 
 
 def _in_words(arms: Sequence[Arm]) -> list[str]:
-    return [f"{arm.name}={arm.recipe['name']}:{arm.weight:g}" for arm in arms]
+    return [f"{arm.name}={arm.treatment.recipe.name}:{arm.weight:g}" for arm in arms]
 
 
 def _replace_arms(session: Session, experiment: Experiment, revised: Sequence[Arm]) -> None:
@@ -130,15 +128,12 @@ def _replace_arms(session: Session, experiment: Experiment, revised: Sequence[Ar
 
 
 def _arms(session: Session, definition: Definition, weights: list[float]) -> list[Arm]:
-    for model in filter(None, (arm.quotation_model for arm in definition.arms)):
-        require_model(model)
     return [
         Arm(
             position=position,
             name=arm.name,
             weight=weight,
-            recipe=make_recipe(session, arm.recommender, arm.settings).model_dump(mode="json"),
-            quotation_model=arm.quotation_model,
+            treatment=arm.treatment(session),
         )
         for position, (arm, weight) in enumerate(zip(definition.arms, weights, strict=True))
     ]

@@ -11,11 +11,11 @@ from digestlab import clock
 from digestlab.audience.tables import User
 from digestlab.database.bulk import copy_in, copy_out, refresh_statistics
 from digestlab.experiments.eligibility import attribute
-from digestlab.experiments.history import PastDeliveries, counts_by_user
 from digestlab.experiments.lineage import ancestry, history_cutoff
 from digestlab.experiments.plan import plan_of
 from digestlab.experiments.tables import Arm, Assignment, Experiment
 from digestlab.progress import Progress
+from digestlab.record.history import counts_by_user, past_deliveries
 from digestlab_analysis import allocate
 
 PAST_COUNTS = {"delivered": "past_delivered", "opened": "past_opened", "clicked": "past_clicked"}
@@ -28,7 +28,6 @@ def assign(
     experiment: Experiment,
     who: ColumnElement[bool],
     first_send: int,
-    past: PastDeliveries,
     progress: Progress,
 ) -> int:
     """Assign the users who meet a condition and fall in the plan's share, and say how many they were."""
@@ -37,7 +36,7 @@ def assign(
     if users.index.empty:
         return 0
     progress("Reading their past emails")
-    users = users.join(_past_counts(session, experiment, users.index, past))
+    users = users.join(_past_counts(session, experiment, users.index))
     users = users.join(_earlier_groups(session, experiment))
     fresh = users["position"].isna()
     if fresh.any():
@@ -74,10 +73,8 @@ def _column(attribute_name: str) -> str:
     return "attribute_" + hashlib.sha256(attribute_name.encode()).hexdigest()[:16]
 
 
-def _past_counts(
-    session: Session, experiment: Experiment, ids: pd.Index, past: PastDeliveries
-) -> pd.DataFrame:
-    emails = past(history_cutoff(experiment))
+def _past_counts(session: Session, experiment: Experiment, ids: pd.Index) -> pd.DataFrame:
+    emails = past_deliveries(history_cutoff(experiment))
     query = counts_by_user(emails).where(emails.c.user_id.between(int(ids.min()), int(ids.max())))
     counts = copy_out(session, query).set_index("user_id")[list(PAST_COUNTS)]
     return counts.rename(columns=PAST_COUNTS).reindex(ids, fill_value=0)

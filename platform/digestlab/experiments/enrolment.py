@@ -8,16 +8,18 @@ from sqlalchemy.orm import Session
 from digestlab import clock
 from digestlab.audit.log import record
 from digestlab.errors import ConflictError
+from digestlab.experiments.cancelled_sends import discount_cancelled_sends
 from digestlab.experiments.changes import exclusive_change, require_no_follow_up, require_unstarted
+from digestlab.experiments.check import check_and_keep
 from digestlab.experiments.drawing import assign
 from digestlab.experiments.eligibility import is_assigned_in, is_in_audience
-from digestlab.experiments.history import PastDeliveries
 from digestlab.experiments.lineage import family
-from digestlab.experiments.lookup import audit_subject
+from digestlab.experiments.lookup import audit_subject, sends_made
 from digestlab.experiments.plan import plan_of
 from digestlab.experiments.routing import running_experiments
 from digestlab.experiments.tables import Assignment, Experiment, ExperimentState
 from digestlab.progress import Progress, silent
+from digestlab.tracking.outcomes import settle
 
 
 @dataclass(frozen=True)
@@ -29,24 +31,18 @@ class Enrolment:
     users_by_arm: dict[str, int]
 
 
-def allocate(
-    session: Session,
-    experiment: Experiment,
-    next_send: int,
-    past: PastDeliveries,
-    progress: Progress = silent,
-) -> Enrolment:
+def allocate(session: Session, experiment: Experiment, progress: Progress = silent) -> Enrolment:
     """Give a group to everyone in the audience who has none. Nobody moves, so it is safe to repeat."""
+    settle(session, progress)
     with exclusive_change(session):
         if experiment.state is ExperimentState.STOPPED:
             raise ConflictError(f"“{experiment.key}” is stopped, so it takes no more users.")
-        return _summary(session, experiment, enrol(session, experiment, next_send, past, progress))
+        return _enrol_and_check(session, experiment, progress)
 
 
-def redraw(
-    session: Session, experiment: Experiment, past: PastDeliveries, progress: Progress = silent
-) -> Enrolment:
+def redraw(session: Session, experiment: Experiment, progress: Progress = silent) -> Enrolment:
     """Throw the groups away and draw others. Each redraw is logged, so that none can be picked in secret."""
+    settle(session, progress)
     with exclusive_change(session):
         require_unstarted(experiment, "its groups can't be drawn again")
         require_no_follow_up(experiment, "they can't be drawn again")
@@ -60,29 +56,24 @@ def redraw(
                 session, "redrew the groups", audit_subject(experiment), discarded_check=check.get("reason")
             )
             discard_groups(session, experiment)
-        return _summary(session, experiment, enrol(session, experiment, 1, past, progress))
+        return _enrol_and_check(session, experiment, progress)
 
 
-def enrol_for_send(
-    session: Session,
-    experiment: Experiment,
-    send_number: int,
-    past: PastDeliveries,
-    progress: Progress = silent,
-) -> None:
+def enrol_late_joiners(session: Session, progress: Progress = silent) -> None:
     """Take in late joiners before a real send, and note that the groups' treatment has begun."""
-    with exclusive_change(session):
-        if experiment.state is ExperimentState.RUNNING:
-            experiment.treated_from = experiment.treated_from or clock.now()
-            enrol(session, experiment, send_number, past, progress)
+    settle(session, progress)
+    for experiment in running_experiments(session):
+        discount_cancelled_sends(session, experiment)
+        with exclusive_change(session):
+            if experiment.state is ExperimentState.RUNNING:
+                experiment.treated_from = experiment.treated_from or clock.now()
+                enrol(session, experiment, progress)
 
 
-def enrol(
-    session: Session, experiment: Experiment, first_send: int, past: PastDeliveries, progress: Progress
-) -> int:
+def enrol(session: Session, experiment: Experiment, progress: Progress) -> int:
     """Assign whoever is free and in the audience, within the caller's `exclusive_change`."""
     who = is_in_audience(plan_of(experiment)) & ~is_assigned_in([experiment, *rivals(session, experiment)])
-    added = assign(session, experiment, who, first_send, past, progress)
+    added = assign(session, experiment, who, sends_made(session, experiment) + 1, progress)
     if not experiment.users:
         raise ConflictError(_why_nobody(session, experiment))
     if added:
@@ -112,10 +103,13 @@ def _held_elsewhere(session: Session, experiment: Experiment) -> int:
     return session.scalars(select(func.count()).where(held & ~is_assigned_in([experiment]))).one()
 
 
-def _summary(session: Session, experiment: Experiment, added: int) -> Enrolment:
-    return Enrolment(
-        added, _held_elsewhere(session, experiment), {arm.name: arm.users for arm in experiment.arms}
-    )
+def _enrol_and_check(session: Session, experiment: Experiment, progress: Progress) -> Enrolment:
+    added = enrol(session, experiment, progress)
+    if not experiment.has_started:
+        progress("Checking the groups")
+        check_and_keep(session, experiment)
+    sizes = {arm.name: arm.users for arm in experiment.arms}
+    return Enrolment(added, _held_elsewhere(session, experiment), sizes)
 
 
 def _why_nobody(session: Session, experiment: Experiment) -> str:

@@ -19,45 +19,42 @@ from digestlab.experiments.check import Check, check_and_keep
 from digestlab.experiments.drawing import PAST_COUNTS
 from digestlab.experiments.eligibility import is_assigned_in
 from digestlab.experiments.enrolment import enrol
-from digestlab.experiments.history import PastDeliveries, counts_by_user
 from digestlab.experiments.lineage import history_cutoff
 from digestlab.experiments.lookup import audit_subject
-from digestlab.experiments.routing import running_experiments, treatment_of
+from digestlab.experiments.routing import running_experiments
 from digestlab.experiments.tables import Assignment, Experiment, ExperimentState
 from digestlab.progress import Progress, silent
-from digestlab.quotations.repertoire import repertoire
-from digestlab.recommending.fitting import freeze
+from digestlab.record.history import counts_by_user, past_deliveries
+from digestlab.tracking.outcomes import settle
 
 
 def start(
     session: Session,
     experiment: Experiment,
-    past: PastDeliveries,
     override: str | None = None,
     as_of: datetime | None = None,
     progress: Progress = silent,
 ) -> Check:
-    """Complete the groups, check them, and freeze the plan, the covariates and each arm's recipe.
+    """Complete the groups, check them, and freeze the plan, the covariates and each arm's treatment.
 
     Unlike groups need an `override`. Recommenders that learn are fitted on what came before `as_of`.
     """
     override = stated_reason(override)
+    settle(session, progress)
     require_unstarted(experiment, "it can't start again")
     _require_free_users(session, experiment)
-    for model in filter(None, (arm.quotation_model for arm in experiment.arms)):
-        repertoire(session, model)  # Refuses a model with nothing to mail now, rather than at the first send.
     # Fitting is slow and commits, so it comes before the lock, and both conditions are tested again under it.
-    recipes = [freeze(session, treatment_of(arm).recipe, as_of, progress) for arm in experiment.arms]
+    treatments = [arm.treatment.frozen(session, as_of, progress) for arm in experiment.arms]
     with exclusive_change(session):
         require_unstarted(experiment, "it can't start again")
-        enrol(session, experiment, 1, past, progress)
+        enrol(session, experiment, progress)
         _require_free_users(session, experiment)
         progress("Checking the groups")
-        check = check_and_keep(session, experiment, past)
+        check = check_and_keep(session, experiment)
         if check.balanced is not False or override:
-            _renew_covariates(session, experiment, past)
-            for arm, recipe in zip(experiment.arms, recipes, strict=True):
-                arm.recipe = recipe.model_dump(mode="json")
+            _renew_covariates(session, experiment)
+            for arm, treatment in zip(experiment.arms, treatments, strict=True):
+                arm.treatment = treatment
             experiment.state, experiment.started_at = ExperimentState.RUNNING, clock.now()
             experiment.override = override if check.balanced is False else None
             record(session, "started", audit_subject(experiment), check=check.reason, override=override)
@@ -100,9 +97,9 @@ def _require_free_users(session: Session, experiment: Experiment) -> None:
             )
 
 
-def _renew_covariates(session: Session, experiment: Experiment, past: PastDeliveries) -> None:
+def _renew_covariates(session: Session, experiment: Experiment) -> None:
     """Count the emails that were sent or imported between the allocation and the start."""
-    counts = counts_by_user(past(history_cutoff(experiment))).subquery()
+    counts = counts_by_user(past_deliveries(history_cutoff(experiment))).subquery()
     values = {getattr(Assignment, column): counts.c[count] for count, column in PAST_COUNTS.items()}
     session.execute(
         update(Assignment)

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from sqlalchemy import Select, select
+from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
 from digestlab.audience.tables import User
@@ -8,6 +8,7 @@ from digestlab.audit.log import history_of
 from digestlab.audit.tables import AuditEntry
 from digestlab.errors import NotFoundError
 from digestlab.experiments.tables import Arm, Assignment, Experiment
+from digestlab.record.tables import ExperimentSend
 
 
 def get_experiment(session: Session, key: str) -> Experiment:
@@ -44,3 +45,12 @@ def changes_of(session: Session, experiment: Experiment) -> Sequence[AuditEntry]
     entries = history_of(session, audit_subject(experiment))
     deleted = max((entry.id for entry in entries if entry.action == "deleted"), default=0)
     return [entry for entry in entries if entry.id > deleted]
+
+
+def experiment_using(session: Session, model_name: str) -> str | None:
+    arms = session.scalars(select(Arm))
+    return next((arm.experiment.key for arm in arms if arm.treatment.quotation_model == model_name), None)
+
+
+def sends_made(session: Session, experiment: Experiment) -> int:
+    return session.scalars(select(func.count()).where(ExperimentSend.experiment_id == experiment.id)).one()

@@ -14,11 +14,11 @@ from digestlab.database.bulk import copy_out
 from digestlab.database.dialects import is_postgresql
 from digestlab.errors import InputError
 from digestlab.experiments.eligibility import is_assigned_in, is_in_audience, require_attributes
-from digestlab.experiments.history import PastDeliveries, counts_by_user
 from digestlab.experiments.lineage import history_cutoff
 from digestlab.experiments.plan import Plan, Rate, plan_of
 from digestlab.experiments.routing import running_experiments
 from digestlab.experiments.tables import Experiment
+from digestlab.record.history import counts_by_user, past_deliveries
 from digestlab_analysis import RATES, Aggregates, AnalysisError, Baseline, Forecast, forecast
 
 SAMPLE_USERS = 5_000
@@ -52,7 +52,6 @@ def outlook(
     session: Session,
     plan: Plan,
     weights: Sequence[float],
-    past: PastDeliveries,
     lift: float = 0.1,
     power: float = 0.8,
     groups: Experiment | None = None,
@@ -68,7 +67,7 @@ def outlook(
     held = select(func.count()).where(_sampled(session, User.id, sample), is_assigned_in(others))
     users = round(share * audience)
     elsewhere = round(users * session.scalars(held).one() / max(len(sample), 1))
-    emails = past(history_cutoff(groups) if groups else clock.now())
+    emails = past_deliveries(history_cutoff(groups) if groups else clock.now())
     by_user = counts_by_user(emails).where(_sampled(session, emails.c.user_id, sample))
     counts = copy_out(session, by_user).drop(columns="user_id")
     measured = Baseline.from_history(Aggregates.of(counts), RATES[plan.metric], len(sample))
@@ -86,7 +85,6 @@ def outlook_of(
     session: Session,
     experiment: Experiment,
     plan: Plan,
-    past: PastDeliveries,
     lift: float = 0.1,
     power: float = 0.8,
     weights: Sequence[float] = (),
@@ -95,9 +93,7 @@ def outlook_of(
     require_groups_to_compare(experiment)
     own = plan_of(experiment)
     groups = groups_of(experiment) if (plan.audience, plan.share) == (own.audience, own.share) else None
-    return outlook(
-        session, plan, weights or [arm.weight for arm in experiment.arms], past, lift, power, groups
-    )
+    return outlook(session, plan, weights or [arm.weight for arm in experiment.arms], lift, power, groups)
 
 
 def require_groups_to_compare(experiment: Experiment) -> None:

@@ -11,12 +11,13 @@ from sqlalchemy.orm import Session
 from digestlab.audience.tables import User
 from digestlab.database.bulk import copy_out
 from digestlab.errors import InputError
-from digestlab.experiments.history import PastDeliveries, email_conditions
 from digestlab.experiments.lineage import history_cutoff
 from digestlab.experiments.plan import Plan, plan_of
 from digestlab.experiments.planner import groups_of, require_groups_to_compare, taking_part
 from digestlab.experiments.tables import Experiment
 from digestlab.progress import Progress, silent
+from digestlab.record.history import email_conditions, past_deliveries
+from digestlab.tracking.outcomes import settle
 from digestlab_analysis import RATES, AnalysisError, Replay, replay_aa
 
 COVARIATE_SENDS = 8
@@ -26,15 +27,15 @@ COVARIATE_SENDS = 8
 def replay(
     session: Session,
     experiment: Experiment,
-    past: PastDeliveries,
     runs: int = 500,
     progress: Progress = silent,
 ) -> Replay:
     """Split the experiment's users at random `runs` times, and analyse their past sends by its plan."""
     require_groups_to_compare(experiment)
+    settle(session, progress)
     plan = plan_of(experiment)
     who, share = taking_part(plan, groups_of(experiment))
-    emails = past(history_cutoff(experiment))
+    emails = past_deliveries(history_cutoff(experiment))
     progress("Reading past sends")
     latest = select(emails.c.send).join_from(emails, User, User.id == emails.c.user_id).where(who)
     latest = latest.group_by(emails.c.send).order_by(func.min(emails.c.sent_at).desc(), emails.c.send.desc())

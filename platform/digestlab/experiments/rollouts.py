@@ -1,15 +1,20 @@
-"""Make an arm what everyone gets, and take that back."""
+"""Make an arm what everyone gets, say whom that reaches, and take it back."""
 
-from sqlalchemy import select
+from dataclasses import dataclass
+
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from digestlab import clock
+from digestlab.audience.tables import User
+from digestlab.audience.users import is_mailable
 from digestlab.audit.log import record
 from digestlab.errors import ConflictError
 from digestlab.experiments.changes import ReasonNeededError, exclusive_change, stated_reason
+from digestlab.experiments.eligibility import is_assigned_in
 from digestlab.experiments.lifecycle import mark_stopped
 from digestlab.experiments.lookup import audit_subject
-from digestlab.experiments.routing import rollout_in_force
+from digestlab.experiments.routing import rollout_in_force, running_experiments
 from digestlab.experiments.tables import Arm, Experiment, ExperimentState, Rollout
 from digestlab_analysis import Decision, Verdict
 
@@ -43,7 +48,7 @@ def roll_out(session: Session, arm: Arm, verdict: Verdict, reason: str | None = 
             raise ConflictError(f"“{arm.name}” is the default already.")
         if arm.experiment.state is ExperimentState.RUNNING:
             mark_stopped(session, arm.experiment)
-        session.add(Rollout(arm_id=arm.id, reason=reason, created_at=clock.now()))
+        session.add(Rollout(arm_id=arm.id, treatment=arm.treatment, reason=reason, created_at=clock.now()))
         subject = audit_subject(arm.experiment)
         record(session, "rolled out", subject, arm=arm.name, verdict=verdict.decision, reason=reason)
 
@@ -60,3 +65,26 @@ def undo_rollout(session: Session, experiment: Experiment) -> None:
             )
         current.undone_at = clock.now()
         record(session, "undid the rollout", audit_subject(experiment), arm=current.arm.name)
+
+
+@dataclass(frozen=True)
+class Reach:
+    """`held` counts the others, by the key of the experiment that they are in."""
+
+    users: int
+    held: dict[str, int]
+
+    def __str__(self) -> str:
+        who = f"{self.users:,} user{'s' * (self.users != 1)}" if self.users else "nobody for now"
+        held = "".join(f" {users:,} stay in “{key}” until it stops." for key, users in self.held.items())
+        return f"It reaches {who}.{held}"
+
+
+def default_reach(session: Session, stopping: Experiment) -> Reach:
+    """As it is once this experiment has stopped."""
+    others = [other for other in running_experiments(session) if other is not stopping]
+    counts = select(func.count(), *(func.count().filter(is_assigned_in([other])) for other in others))
+    everyone, *held = session.execute(counts.select_from(User).where(is_mailable())).one()
+    return Reach(
+        everyone - sum(held), {other.key: users for other, users in zip(others, held, strict=True) if users}
+    )

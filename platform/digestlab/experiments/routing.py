@@ -1,20 +1,16 @@
 """What each user is to be sent: their arm in a running experiment, or else the default."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from sqlalchemy import Select, select
+from sqlalchemy import Select, exists, select, true
 from sqlalchemy.orm import Session
 
-from digestlab.experiments.tables import Arm, Assignment, Experiment, ExperimentState, Rollout
-from digestlab.recommending.recipes import Recipe, make_recipe
+from digestlab.audience.tables import User
+from digestlab.experiments.tables import Arm, Assignment, Experiment, ExperimentKind, ExperimentState, Rollout
+from digestlab.newsletters.treatments import Treatment
+from digestlab.recommending.recipes import make_recipe
+from digestlab.recommending.survey import Demand
 from digestlab.settings import current_settings
-
-
-@dataclass(frozen=True)
-class Treatment:
-    recipe: Recipe
-    quotation_model: str | None = None
 
 
 def running_experiments(session: Session) -> Sequence[Experiment]:
@@ -34,10 +30,6 @@ def current_arm(session: Session, user_id: int) -> Arm | None:
     return session.get(Arm, assignment.arm_id) if assignment else None
 
 
-def treatment_of(arm: Arm) -> Treatment:
-    return Treatment(Recipe.model_validate(arm.recipe), arm.quotation_model)
-
-
 def rollout_in_force(session: Session) -> Rollout | None:
     return session.scalar(select(Rollout).filter_by(undone_at=None).order_by(Rollout.id.desc()).limit(1))
 
@@ -51,5 +43,25 @@ def rolled_out_arm(session: Session, experiment: Experiment) -> str | None:
 def default_treatment(session: Session) -> Treatment:
     """What users in no experiment get: the arm that was rolled out, or else the configured recommender."""
     if rollout := rollout_in_force(session):
-        return treatment_of(rollout.arm)
-    return Treatment(make_recipe(session, current_settings().digest.recommender))
+        return rollout.treatment
+    return Treatment(recipe=make_recipe(session, current_settings().digest.recommender))
+
+
+def demands(session: Session, names: Sequence[str]) -> list[Demand]:
+    """The named recommenders for everyone or, with no names, the default and each arm for its own users."""
+    if names:
+        return [Demand(make_recipe(session, name), true()) for name in names]
+    in_experiments = running_assignments().with_only_columns(Assignment.user_id)
+    outside = ~in_experiments.where(Assignment.user_id == User.id).exists()
+    found = [Demand(default_treatment(session).recipe, outside)]
+    coming = Experiment.state.in_([ExperimentState.ALLOCATED, ExperimentState.RUNNING])
+    for arm in session.scalars(select(Arm).join(Experiment).where(coming).order_by(Arm.id)):
+        users = exists().where(Assignment.user_id == User.id, Assignment.experiment_id == arm.experiment_id)
+        if arm.experiment.kind is ExperimentKind.AB:
+            users = users.where(Assignment.arm_id == arm.id)
+        found.append(Demand(arm.treatment.recipe, users))
+    return found
+
+
+def treatment_for(session: Session, arm: Arm | None) -> Treatment:
+    return arm.treatment if arm else default_treatment(session)

@@ -5,7 +5,8 @@ from typing import Any
 from sqlalchemy import BigInteger, ForeignKey, UniqueConstraint, text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from digestlab.database.columns import Base
+from digestlab.database.columns import Base, Validated
+from digestlab.newsletters.treatments import Treatment
 
 
 class ExperimentKind(StrEnum):
@@ -74,9 +75,7 @@ class Arm(Base):
     position: Mapped[int]  # The control is 0.
     name: Mapped[str]
     weight: Mapped[float]
-    # A `recommending.recipes.Recipe`, as JSON: the recommender, its settings, its model, its fitted weights.
-    recipe: Mapped[dict[str, Any]]
-    quotation_model: Mapped[str | None]
+    treatment: Mapped[Treatment] = mapped_column(Validated(Treatment))
     # The number of its assignments, kept here so that no page has to count a million rows.
     users: Mapped[int] = mapped_column(server_default="0")
 
@@ -114,8 +113,31 @@ class Rollout(Base):
 
     id: Mapped[int] = mapped_column(primary_key=True)
     arm_id: Mapped[int] = mapped_column(ForeignKey("arms.id"))
+    treatment: Mapped[Treatment] = mapped_column(Validated(Treatment), server_default=text("'{}'"))
     reason: Mapped[str | None]
     created_at: Mapped[datetime]
     undone_at: Mapped[datetime | None]
 
     arm: Mapped[Arm] = relationship()
+
+
+class StoredLook(Base):
+    """A look as it was first taken, on human events. It is never changed."""
+
+    __tablename__ = "looks"
+
+    experiment_id: Mapped[int] = mapped_column(ForeignKey("experiments.id"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    taken_at: Mapped[datetime]
+    # `figures.LookFigures`, as JSON.
+    figures: Mapped[dict[str, Any]]
+
+
+class DiscountedSend(Base):
+    """A send that was cancelled too early to count for an experiment, after this many of its `emails`."""
+
+    __tablename__ = "discounted_sends"
+
+    experiment_id: Mapped[int] = mapped_column(ForeignKey("experiments.id"), primary_key=True)
+    send_id: Mapped[int] = mapped_column(ForeignKey("sends.id"), primary_key=True)
+    emails: Mapped[int]

@@ -10,9 +10,9 @@ from pydantic_core import to_jsonable_python
 from digestlab.database import current_session
 from digestlab.files.options import ReadOptions
 from digestlab.importing.importer import Importer
+from digestlab.importing.pipeline import Handling, import_records
 from digestlab.importing.questions import OpenQuestionsError
 from digestlab.importing.report import BadRowsError, ImportReport
-from digestlab.importing.running import Handling, import_records
 
 MAX_ROWS = 10_000
 

@@ -12,9 +12,9 @@ from digestlab.errors import InputError
 from digestlab.files.options import ReadOptions, split_pairs, with_read_options
 from digestlab.files.writers import save
 from digestlab.importing.importer import Importer, all_importers
+from digestlab.importing.pipeline import Handling, import_file
 from digestlab.importing.questions import UNCLEAR_ANSWER
 from digestlab.importing.report import BadRowsError, ImportReport, count
-from digestlab.importing.running import Handling, import_file
 from digestlab.terminal import json_option, print_json, terminal_progress
 
 

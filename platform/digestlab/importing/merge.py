@@ -22,7 +22,7 @@ from sqlalchemy.orm import Session
 
 from digestlab.database.bulk import refresh_statistics
 from digestlab.database.dialects import comparable_json, overlay_json
-from digestlab.database.json_objects import without_nulls
+from digestlab.database.json_values import without_nulls
 from digestlab.importing.bare_days import realign
 from digestlab.importing.report import Changes
 from digestlab.importing.terms import terms_of

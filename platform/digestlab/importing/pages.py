@@ -14,7 +14,7 @@ from digestlab.importing import uploads
 from digestlab.importing.importer import all_importers, find_importer
 from digestlab.importing.report import ImportReport
 from digestlab.importing.tables import Upload, UploadFile
-from digestlab.jobs.running import start_job
+from digestlab.jobs.lifecycle import start_job
 from digestlab.progress import silent
 from digestlab.settings import current_settings
 from digestlab.web.access import accepts_bytes, admin_only

@@ -23,9 +23,9 @@ from digestlab.files.columns import shorten
 from digestlab.files.options import ReadOptions
 from digestlab.files.writers import save
 from digestlab.importing.importer import find_importer
+from digestlab.importing.pipeline import Handling, import_file
 from digestlab.importing.preview import Preview, for_a_page, preview_file
 from digestlab.importing.report import BadRowsError
-from digestlab.importing.running import Handling, import_file
 from digestlab.importing.tables import Upload, UploadFile, UploadPiece
 from digestlab.progress import Progress
 from digestlab.settings import current_settings

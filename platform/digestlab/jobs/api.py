@@ -5,7 +5,7 @@ from apiflask import APIBlueprint
 from pydantic import BaseModel
 
 from digestlab.database import current_session
-from digestlab.jobs.running import current_queue, get_job
+from digestlab.jobs.lifecycle import current_queue, get_job
 from digestlab.jobs.tables import Job, JobState
 
 api = APIBlueprint("jobs_api", __name__, tag="Jobs")

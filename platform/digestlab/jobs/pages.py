@@ -3,7 +3,7 @@ from flask.typing import ResponseReturnValue
 from sqlalchemy import select
 
 from digestlab.database import current_session
-from digestlab.jobs.running import current_queue, get_job
+from digestlab.jobs.lifecycle import current_queue, get_job
 from digestlab.jobs.tables import Job, JobState
 from digestlab.web.paging import page_of
 

@@ -1,7 +1,7 @@
 from sqlalchemy.orm import Session
 
+from digestlab.jobs.lifecycle import current_queue, requeue_silent_jobs
 from digestlab.jobs.registry import chore
-from digestlab.jobs.running import current_queue, requeue_silent_jobs
 
 chore(seconds=15)(requeue_silent_jobs)
 

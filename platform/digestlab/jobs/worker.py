@@ -9,8 +9,8 @@ from sqlalchemy.exc import OperationalError
 
 from digestlab.database import current_session
 from digestlab.features import load_parts
+from digestlab.jobs.lifecycle import current_queue
 from digestlab.jobs.registry import CHORES, Chore
-from digestlab.jobs.running import current_queue
 from digestlab.settings import current_settings
 
 SHUTDOWN_SECONDS = 10

@@ -6,7 +6,7 @@ Servers reuse codes freely, so their words come first, and any sign of another c
 import re
 from enum import StrEnum
 
-from digestlab.mail import wordings
+from digestlab.mail import refusal_phrases
 
 
 class Reason(StrEnum):
@@ -43,21 +43,21 @@ STATUS = re.compile(r"(?<![\w.])[45]\.\d\.\d{1,3}(?!\.?\d)")
 _NAMES = re.compile(r"https?://\S+|[^\s<>:]{1,64}@[^\s<>:]+|\b(?:[a-z0-9-]{1,63}\.){1,8}[a-z]{2,6}\b")
 
 _SPARING = {
-    Reason.QUOTA: wordings.QUOTA,
-    Reason.SENDER: wordings.SENDER,
-    Reason.FULL: wordings.FULL,
-    Reason.RATE: wordings.RATE,
-    Reason.BLOCKED: wordings.BLOCKED,
-    Reason.CONTENT: wordings.CONTENT,
-    Reason.UNREACHABLE: wordings.UNREACHABLE,
+    Reason.QUOTA: refusal_phrases.QUOTA,
+    Reason.SENDER: refusal_phrases.SENDER,
+    Reason.FULL: refusal_phrases.FULL,
+    Reason.RATE: refusal_phrases.RATE,
+    Reason.BLOCKED: refusal_phrases.BLOCKED,
+    Reason.CONTENT: refusal_phrases.CONTENT,
+    Reason.UNREACHABLE: refusal_phrases.UNREACHABLE,
 }
 _CONDEMNING = {
-    Reason.NO_MAIL: wordings.NO_MAIL,
-    Reason.NO_DOMAIN: wordings.NO_DOMAIN,
-    Reason.MOVED: wordings.MOVED,
-    Reason.NO_USER: wordings.NO_USER,
+    Reason.NO_MAIL: refusal_phrases.NO_MAIL,
+    Reason.NO_DOMAIN: refusal_phrases.NO_DOMAIN,
+    Reason.MOVED: refusal_phrases.MOVED,
+    Reason.NO_USER: refusal_phrases.NO_USER,
 }
-_HINTING = {Reason.DISABLED: wordings.DISABLED, Reason.BLOCKED: wordings.DENIED}
+_HINTING = {Reason.DISABLED: refusal_phrases.DISABLED, Reason.BLOCKED: refusal_phrases.DENIED}
 # RFC 3463, 7505 and 7372, and Exchange's own.
 _STATUSES = {
     Reason.NO_USER: r"5\.1\.[13]",
@@ -76,8 +76,8 @@ _STATUSES = {
 def classify(account: str, status: str = "") -> Reason:
     """`account` is the refusing server's words. `status` is a reporting server's guess at their meaning."""
     words = _NAMES.sub(" ", " ".join(account[:LONGEST_ACCOUNT].lower().split()))
-    words = wordings.FILLER.sub(" ", " ".join(words.split()))
-    if wordings.LISTED.search(words):
+    words = refusal_phrases.FILLER.sub(" ", " ".join(words.split()))
+    if refusal_phrases.LISTED.search(words):
         return Reason.LISTED
     reason = _worded(words, _SPARING) or _against_address(words, status)
     if reason in CONDEMNING and _is_temporary(words, status):
@@ -97,7 +97,7 @@ def _against_address(words: str, status: str) -> Reason:
         or quoted
         or hinted
         or coded
-        or (Reason.NO_USER if wordings.LIKELY_NO_USER.search(words) else Reason.UNKNOWN)
+        or (Reason.NO_USER if refusal_phrases.LIKELY_NO_USER.search(words) else Reason.UNKNOWN)
     )
 
 

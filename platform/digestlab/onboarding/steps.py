@@ -8,8 +8,8 @@ from sqlalchemy.orm import Session
 from digestlab.audience.tables import PastEmail, User
 from digestlab.catalog.tables import Document, Read
 from digestlab.experiments.tables import Experiment
-from digestlab.sending.server import has_server
-from digestlab.sending.tables import Send
+from digestlab.mail.server import has_server
+from digestlab.record.tables import Send
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ from sqlalchemy.orm import Session
 from digestlab.database import current_database, current_session
 from digestlab.database.dialects import is_disk_full
 from digestlab.database.schema import SchemaError
-from digestlab.jobs.running import has_live_worker
+from digestlab.jobs.lifecycle import has_live_worker
 from digestlab.jobs.tables import Job, JobState
-from digestlab.sending.tables import Schedule, Send, SendState
+from digestlab.record.tables import Send, SendState
+from digestlab.scheduling.tables import Schedule
 from digestlab.settings import current_settings
 
 # About what one commit writes.

@@ -11,9 +11,9 @@ from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from digestlab.experiments.tables import Experiment, ExperimentState
-from digestlab.jobs.running import current_queue
+from digestlab.jobs.lifecycle import current_queue
 from digestlab.jobs.tables import Job, JobState
-from digestlab.sending.tables import Delivery, DeliveryState, Send, SendState
+from digestlab.record.tables import Delivery, DeliveryState, Send, SendState
 from digestlab.tracking.spool import current_spool
 from digestlab.tracking.summary import count_unlabelled
 from digestlab.tracking.tables import Event

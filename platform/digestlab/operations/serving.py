@@ -10,8 +10,9 @@ from gunicorn.glogging import Logger
 from sqlalchemy.exc import OperationalError
 
 from digestlab.app import create_app
+from digestlab.cli import Commands
 from digestlab.database import close_session, current_database, current_session
-from digestlab.jobs.child import start_supervised_worker
+from digestlab.jobs.supervisor import start_supervised_worker
 from digestlab.operations.logs import RedactingFormatter, set_up_logging
 from digestlab.operators.accounts import has_operators
 from digestlab.operators.logins import setup_code
@@ -25,6 +26,7 @@ def create_served_app() -> Flask:
     """The app for `wsgi.py`. Of the `flask` commands, only `run` checks the database and starts a worker."""
     set_up_logging()
     app = create_app()
+    app.cli = Commands()
     context = click.get_current_context(silent=True)
     if context and context.command.name == "run":
         _get_ready(app)

@@ -8,10 +8,10 @@ from digestlab.audience.refusals import release_address
 from digestlab.audience.tables import User
 from digestlab.audience.users import find_user
 from digestlab.audit.log import record
-from digestlab.importing.running import hold_imports
-from digestlab.privacy.personal_tables import erasable_columns
-from digestlab.sending.outbox import outbox_file
-from digestlab.sending.tables import Delivery, Send
+from digestlab.importing.pipeline import hold_imports
+from digestlab.mail.outbox import outbox_file
+from digestlab.privacy.exporting import erasable_columns
+from digestlab.record.tables import Delivery, Send
 from digestlab.tracking.outcomes import settle
 from digestlab.tracking.retention import delete_events
 

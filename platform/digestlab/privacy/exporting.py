@@ -13,10 +13,9 @@ from digestlab.audit.log import record
 from digestlab.catalog.tables import Document
 from digestlab.database.blocks import among
 from digestlab.experiments.tables import Arm, Assignment, Experiment
-from digestlab.privacy.personal_tables import erasable_columns
-from digestlab.sending.tables import Delivery, Send
+from digestlab.record.tables import Delivery, Outcome, Send
 from digestlab.tracking.outcomes import settle
-from digestlab.tracking.tables import Event, Outcome
+from digestlab.tracking.tables import Event
 
 _OF_DELIVERY = ("state", "sent_at", "tracked", "quotation", "error")
 _OF_ASSIGNMENT = ("assigned_at", "past_delivered", "past_opened", "past_clicked", "attributes")
@@ -32,6 +31,8 @@ _OF_EVENT = (
     "reason",
 )
 _OF_OUTCOME = ("opened", "proxied", "bounced", "complained", "unsubscribed")
+# Results are counted from these, so erasure leaves their rows, with nothing in them that names the person.
+_COUNTED = (Assignment.__table__, Delivery.__table__)
 
 
 def export_user(session: Session, key: str) -> dict[str, Any]:
@@ -110,3 +111,13 @@ def _rows(session: Session, owner: Column[int], user: User) -> list[dict[str, An
 
 def _pick(row: object, *names: str) -> dict[str, Any]:
     return {name: getattr(row, name) for name in names}
+
+
+def erasable_columns() -> list[Column[int]]:
+    """The column that names the user, in each table whose rows go with them. Referring tables come first."""
+    return [
+        column
+        for table in reversed(User.metadata.sorted_tables)
+        for column in table.columns
+        if table not in _COUNTED and column.references(User.__table__.c.id)
+    ]

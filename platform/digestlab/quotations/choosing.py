@@ -10,9 +10,9 @@ from sqlalchemy.orm import Session
 
 from digestlab.audience.tables import User
 from digestlab.database.blocks import among
+from digestlab.quotations.collection import mailable_quotations
 from digestlab.quotations.contexts import contexts_of
 from digestlab.quotations.models import as_input_errors, get_model
-from digestlab.quotations.repertoire import repertoire
 from digestlab_recommenders.quotes.text import quotation_key
 
 # A send meets the same few texts in every user's past.
@@ -24,7 +24,7 @@ class QuotationChooser:
 
     def __init__(self, session: Session, model_name: str, as_of: datetime) -> None:
         self._session, self._as_of = session, as_of
-        self._repertoire = repertoire(session, model_name)
+        self._mailable = mailable_quotations(session, model_name)
         self._model = get_model(model_name)
 
     def choose(
@@ -48,7 +48,7 @@ class QuotationChooser:
             chosen |= {user: best.quotation for user, (best,) in zip(known, lists, strict=True)}
             for user in set(users) - contexts.keys():
                 chosen[user] = next(text for text in offered if text not in avoid[user])
-        return [(chosen[user], self._repertoire[chosen[user]].author) for user in ids]
+        return [(chosen[user], self._mailable[chosen[user]].author) for user in ids]
 
     def _by_offer(self, user_ids: Sequence[int]) -> dict[tuple[str, ...], list[int]]:
         """The users, grouped by the quotations open to them."""
@@ -59,9 +59,9 @@ class QuotationChooser:
         groups: dict[tuple[str, ...], list[int]] = defaultdict(list)
         for language, users in by_language.items():
             readable = (
-                text for text, each in self._repertoire.items() if _base(each.language) in (language, None)
+                text for text, each in self._mailable.items() if _base(each.language) in (language, None)
             )
-            groups[(language and tuple(readable)) or tuple(self._repertoire)] += users
+            groups[(language and tuple(readable)) or tuple(self._mailable)] += users
         return groups
 
 

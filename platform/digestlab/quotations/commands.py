@@ -6,12 +6,11 @@ import click
 
 from digestlab import formats
 from digestlab.database import current_session
+from digestlab.experiments.lookup import experiment_using
 from digestlab.quotations import suggesting
 from digestlab.quotations.models import get_card, model_names, remove_model
-from digestlab.quotations.scoring import evaluate_model
-from digestlab.quotations.tasks import experiment_using, training_settings
-from digestlab.quotations.training import train_model
-from digestlab.quotations.wording import METRICS
+from digestlab.quotations.scoring import METRICS, evaluate_model
+from digestlab.quotations.training import train_model, training_settings
 from digestlab.terminal import json_option, print_json, print_table, terminal_progress
 from digestlab_recommenders.quotes import Kind, ModelCard
 

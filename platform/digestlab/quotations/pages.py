@@ -5,14 +5,15 @@ from sqlalchemy import or_, select
 from digestlab.database import current_session
 from digestlab.database.search import has_text
 from digestlab.errors import InputError
-from digestlab.jobs.running import start_job
-from digestlab.quotations import models, suggesting, tasks, wording
-from digestlab.quotations.repertoire import remove_quotation
+from digestlab.experiments.lookup import experiment_using
+from digestlab.jobs.lifecycle import start_job
+from digestlab.quotations import models, scoring, suggesting, tasks
+from digestlab.quotations.collection import remove_quotation
 from digestlab.quotations.scoring import evaluations_of
 from digestlab.quotations.tables import Quotation
-from digestlab.quotations.training import HELD_OUT, require_free_name
+from digestlab.quotations.training import HELD_OUT, require_free_name, training_settings
 from digestlab.quotations.uploads import keep_upload
-from digestlab.sending.premises import drop_quotation
+from digestlab.sending.lists.staleness import drop_quotation
 from digestlab.settings import current_settings
 from digestlab.web.access import accepts_bytes, any_operator
 from digestlab.web.paging import page_of
@@ -20,7 +21,7 @@ from digestlab.web.plots import Series, line_plot
 from digestlab_recommenders.quotes import Kind, ModelCard, PaperSettings
 
 pages = Blueprint("quotations", __name__, url_prefix="/quotations", template_folder="templates")
-pages.context_processor(lambda: {"wording": wording})
+pages.context_processor(lambda: {"wording": scoring})
 
 _QUOTATIONS_LISTED = 60
 _accepts_uploads = accepts_bytes(lambda: current_settings().imports.max_upload_megabytes * 2**20)
@@ -45,11 +46,9 @@ def index() -> ResponseReturnValue:
 def _start_training() -> int:
     name, kind = request.form.get("name", "").strip(), request.form.get("kind", "")
     require_free_name(name)
-    if kind not in wording.KINDS:
+    if kind not in scoring.KINDS:
         raise InputError("Choose a kind of model.")
-    settings = tasks.training_settings(
-        Kind(kind), filter(str.strip, request.form.get("settings", "").splitlines())
-    )
+    settings = training_settings(Kind(kind), filter(str.strip, request.form.get("settings", "").splitlines()))
     if not request.files.get("train"):
         raise InputError("Choose a file of training examples.")
     if request.files.get("word_vectors") and not isinstance(settings, PaperSettings):
@@ -119,7 +118,7 @@ def evaluate(name: str) -> ResponseReturnValue:
 @pages.post("/models/<name>/remove")
 def remove(name: str) -> ResponseReturnValue:
     session = current_session()
-    models.remove_model(session, name, tasks.experiment_using(session, name))
+    models.remove_model(session, name, experiment_using(session, name))
     flash(f"The model {name} is removed.")
     return redirect(url_for(".index"), 303)
 

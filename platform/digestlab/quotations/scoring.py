@@ -14,6 +14,17 @@ from digestlab.progress import Progress, silent
 from digestlab.quotations.models import as_input_errors, get_model, require_model
 from digestlab.quotations.training import HELD_OUT
 from digestlab_recommenders import quotes
+from digestlab_recommenders.quotes import Kind
+
+METRICS = {"map": "MAP", "p_at_1": "P@1", "p_at_3": "P@3", "ndcg_at_5": "nDCG@5"}
+
+KINDS = {
+    Kind.PRETRAINED: "pretrained: a fine-tuned encoder",
+    Kind.PAPER: "paper: the published model",
+    Kind.BERT: "bert: the paper's baseline",
+    Kind.TFIDF: "tfidf: a baseline on words",
+    Kind.POPULARITY: "popularity: a baseline on counts",
+}
 
 
 @dataclass(frozen=True)

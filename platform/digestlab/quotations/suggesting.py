@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from sqlalchemy.orm import Session
 
 from digestlab.errors import InputError
+from digestlab.quotations.collection import mailable_quotations
 from digestlab.quotations.models import as_input_errors, get_model
-from digestlab.quotations.repertoire import repertoire
 from digestlab_recommenders.quotes import Interpretation
 
 MAX_CHARACTERS = 50_000
@@ -25,7 +25,7 @@ def suggest(session: Session, model_name: str, turns: Sequence[str], count: int 
     """The best of the quotations that this model would choose from for an email."""
     if sum(map(len, turns)) > MAX_CHARACTERS:
         raise InputError(f"A conversation may have {MAX_CHARACTERS:,} characters at most.")
-    offered = repertoire(session, model_name)
+    offered = mailable_quotations(session, model_name)
     with as_input_errors():
         (best,) = get_model(model_name).suggest([turns], count, list(offered))
     return [Suggested(each.quotation, offered[each.quotation].author, each.probability) for each in best]

@@ -1,16 +1,20 @@
 """Train a model under a name. Asking again after a kill carries on from the last checkpoint."""
 
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from sqlalchemy.orm import Session
 
 from digestlab import formats
 from digestlab.audit.log import record
-from digestlab.errors import ConflictError
+from digestlab.errors import ConflictError, InputError
 from digestlab.progress import Progress, silent
 from digestlab.quotations.models import as_input_errors, model_folder, models_folder
+from digestlab.recommending.models import resolve_model
+from digestlab.settings import current_settings
 from digestlab_recommenders import quotes
+from digestlab_recommenders.quotes import Kind, NeuralSettings, Settings, parse_settings
 
 HELD_OUT = "held-out.jsonl"
 """In a model's folder: the test tenth, when training had to split a single file."""
@@ -61,3 +65,19 @@ def _stage(at: quotes.Progress) -> str:
     if earlier := at.valid_maps[: at.epoch - 1]:
         return f"Epoch {at.epoch} (best validation MAP so far: {formats.percent(max(earlier))})"
     return f"Epoch {at.epoch}"
+
+
+def training_settings(kind: Kind, assignments: Iterable[str]) -> Settings:
+    """Settings from texts like `epochs=3`. The encoder is the site's own unless one is named."""
+    values = {}
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"“{assignment}” is not a setting. Write it as NAME=VALUE, such as epochs=3.")
+        values[name.strip()] = value.strip()
+    with as_input_errors():
+        settings = parse_settings(kind, values)
+    if not isinstance(settings, NeuralSettings):
+        return settings
+    encoder = resolve_model(values.get("encoder") or current_settings().encoder.model)
+    return settings.model_copy(update={"encoder": encoder})

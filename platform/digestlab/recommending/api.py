@@ -8,15 +8,13 @@ from digestlab import clock
 from digestlab.audience.tables import User
 from digestlab.audience.users import find_user
 from digestlab.database import current_session
-from digestlab.experiments.routing import current_arm
+from digestlab.experiments.routing import current_arm, treatment_for
 from digestlab.experiments.tables import ExperimentKind
 from digestlab.jobs.api import describe_job
-from digestlab.jobs.running import start_job
-from digestlab.recommending.comparing import NotStoredError, refuse_work
+from digestlab.jobs.lifecycle import start_job
+from digestlab.recommending.received import sent_to
 from digestlab.recommending.recipes import Recipe
-from digestlab.recommending.suggestions import Suggestion, suggest
-from digestlab.recommending.tasks import sent_to
-from digestlab.sending.choosing import treatment_for
+from digestlab.recommending.suggestions import NotStoredError, Suggestion, refuse_work, suggest
 
 api = APIBlueprint("recommending_api", __name__, tag="Users")
 

@@ -30,10 +30,10 @@ def recommend(
 ) -> None:
     """Show a user's list, with the reason for each item."""
     from digestlab.audience.users import find_user
-    from digestlab.recommending.edition import why_no_candidates
+    from digestlab.recommending.candidates import why_no_candidates
+    from digestlab.recommending.received import sent_to
     from digestlab.recommending.recipes import make_recipe
     from digestlab.recommending.suggestions import suggest
-    from digestlab.recommending.tasks import sent_to
 
     if malformed := [change for change in changes if "=" not in change]:
         raise InputError(f"--set takes SETTING=VALUE, not “{malformed[0]}”.")
@@ -81,16 +81,16 @@ def recommend(
 @json_option
 def encode(names: tuple[str, ...], only_estimate: bool, as_of: datetime | None, as_json: bool) -> None:
     """Encode texts and count terms ahead of a send. Running workers share the encoding."""
-    from digestlab.recommending.ahead import Estimate, encode_ahead, estimate
-    from digestlab.recommending.edition import why_no_candidates
-    from digestlab.recommending.tasks import demands
+    from digestlab.experiments.routing import demands
+    from digestlab.recommending.candidates import why_no_candidates
+    from digestlab.recommending.encoding import Estimate, encode_missing, estimate
 
     session, as_of = current_session(), as_of or clock.now()
     wanted = demands(session, names)
     if cause := why_no_candidates(session, as_of):
         warn(cause)
     with terminal_progress() as progress:
-        outcome = (estimate if only_estimate else encode_ahead)(session, wanted, as_of, progress)
+        outcome = (estimate if only_estimate else encode_missing)(session, wanted, as_of, progress)
 
     if as_json:
         print_json(outcome)

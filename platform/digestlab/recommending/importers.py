@@ -42,7 +42,7 @@ def _store(session: Session, rows: FromClause) -> Changes:
 
 
 def _notes(session: Session, rows: FromClause) -> list[str]:
-    from digestlab.recommending.edition import is_candidate
+    from digestlab.recommending.candidates import is_candidate
 
     documents = rows.join(Document, Document.id == rows.c.document_id)
     others = session.scalar(select(func.count()).select_from(documents).where(~is_candidate(clock.now())))

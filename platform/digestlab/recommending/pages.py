@@ -13,13 +13,13 @@ from digestlab.audience.users import find_user
 from digestlab.database import current_session
 from digestlab.errors import InputError
 from digestlab.evaluation.requests import COMPARED_BY_DEFAULT
-from digestlab.jobs.running import start_job
+from digestlab.jobs.lifecycle import start_job
 from digestlab.jobs.tables import Job, JobState
 from digestlab.progress import silent
-from digestlab.recommending.comparing import NotStoredError, compare_lists, refuse_work
-from digestlab.recommending.edition import why_no_candidates
+from digestlab.recommending.candidates import why_no_candidates
+from digestlab.recommending.received import sent_to
 from digestlab.recommending.recipes import make_recipe, recipe_names
-from digestlab.recommending.tasks import sent_to
+from digestlab.recommending.suggestions import NotStoredError, compare_lists, refuse_work
 
 pages = Blueprint("recommending", __name__, url_prefix="/recommenders", template_folder="templates")
 

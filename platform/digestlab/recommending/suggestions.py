@@ -1,7 +1,7 @@
-"""One user's list, with titles and reasons, quickly enough for a page or an API call."""
+"""One user's lists, with titles and reasons, quickly enough for a page or an API call."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -13,13 +13,14 @@ from sqlalchemy.orm import Session
 from digestlab import clock
 from digestlab.audit.tables import AuditEntry
 from digestlab.catalog.tables import Document
+from digestlab.errors import InputError
 from digestlab.progress import Progress, silent
-from digestlab.recommending.edition import Edition
 from digestlab.recommending.histories import SentItems, load_users
-from digestlab.recommending.recipes import Recipe, failures_explained
+from digestlab.recommending.ranker import Ranker
+from digestlab.recommending.recipes import Recipe, failures_explained, make_recipe
 from digestlab_recommenders import reasons
 
-EDITION_LASTS = timedelta(minutes=5)
+RANKER_LASTS = timedelta(minutes=5)
 
 
 @dataclass(frozen=True)
@@ -41,15 +42,15 @@ def suggest(
     progress: Progress = silent,
 ) -> list[Suggestion]:
     """What a send would mail this user, now or as of a time. May commit the session."""
-    with recent_edition(session, as_of, progress) as edition:
-        user = load_users(edition.corpus, [user_id], as_of or clock.now(), sent)
-        ranking = edition.ranking(recipe, user)
+    with recent_ranker(session, as_of, progress) as ranker:
+        user = load_users(ranker.corpus, [user_id], as_of or clock.now(), sent)
+        ranking = ranker.ranking(recipe, user)
         filled = ranking.filled
         if not filled.any():
             return []
         with failures_explained(recipe.name):
-            why = reasons(edition.recommender(recipe), user, ranking)
-        ids = edition.corpus.ids[ranking.documents[filled]].tolist()
+            why = reasons(ranker.recommender(recipe), user, ranking)
+        ids = ranker.corpus.ids[ranking.documents[filled]].tolist()
 
     query = select(Document.id, Document.key, Document.title, Document.url).where(Document.id.in_(ids))
     documents = {row.id: row for row in session.execute(query)}
@@ -65,26 +66,64 @@ class _Recent:
     lock: threading.Lock = field(default_factory=threading.Lock)
     made_for: object = None
     made_at: datetime = field(default_factory=clock.now)
-    edition: Edition | None = None
+    ranker: Ranker | None = None
 
 
 @contextmanager
-def recent_edition(
-    session: Session, as_of: datetime | None, progress: Progress = silent
-) -> Iterator[Edition]:
-    """The process's last edition, lent to one thread at a time: making one costs far more than one list.
+def recent_ranker(session: Session, as_of: datetime | None, progress: Progress = silent) -> Iterator[Ranker]:
+    """The process's last ranker, lent to one thread at a time: making one costs far more than one list.
 
     It is made again after a few minutes, a new document, or any change that the audit log notes.
     """
-    recent: _Recent = current_app.extensions.setdefault("recent edition", _Recent())
+    recent: _Recent = current_app.extensions.setdefault("recent ranker", _Recent())
     latest = [session.scalar(select(func.max(column))) for column in (AuditEntry.id, Document.id)]
     with recent.lock:
         now = clock.now()
         is_fresh = (
-            recent.made_for == (as_of, latest) and recent.made_at <= now < recent.made_at + EDITION_LASTS
+            recent.made_for == (as_of, latest) and recent.made_at <= now < recent.made_at + RANKER_LASTS
         )
-        if recent.edition is None or not is_fresh:
-            recent.edition = Edition(session, as_of or now)
+        if recent.ranker is None or not is_fresh:
+            recent.ranker = Ranker(session, as_of or now)
             recent.made_for, recent.made_at = (as_of, latest), now
-        recent.edition.corpus.session, recent.edition.corpus.progress = session, progress
-        yield recent.edition
+        recent.ranker.corpus.session, recent.ranker.corpus.progress = session, progress
+        yield recent.ranker
+
+
+@dataclass(frozen=True)
+class ComparedList:
+    name: str
+    items: Sequence[Suggestion] = ()
+    error: str | None = None
+
+
+class NotStoredError(InputError):
+    """A list needs encoding, counting or fitting first."""
+
+
+def refuse_work(stage: str, done: int = 0, total: int | None = None) -> None:
+    """The `Progress` of a caller who would rather leave any such work to a worker."""
+    raise NotStoredError(stage)
+
+
+def compare_lists(
+    session: Session,
+    user_id: int,
+    names: Sequence[str],
+    as_of: datetime | None,
+    sent: SentItems,
+    progress: Progress = silent,
+) -> list[ComparedList]:
+    """A recommender that fails gives its cause, and hides no other's list."""
+    lists = []
+    for name in names:
+        try:
+            lists.append(
+                ComparedList(
+                    name, suggest(session, user_id, make_recipe(session, name), as_of, sent, progress)
+                )
+            )
+        except NotStoredError:
+            raise
+        except InputError as error:
+            lists.append(ComparedList(name, error=error.message))
+    return lists

@@ -11,9 +11,9 @@ from sqlalchemy import ColumnElement, func, select
 from digestlab.audience.tables import User
 from digestlab.audience.users import is_mailable
 from digestlab.progress import Progress
-from digestlab.recommending.edition import Edition
 from digestlab.recommending.fitting import settings_of
 from digestlab.recommending.histories import USERS_PER_BLOCK
+from digestlab.recommending.ranker import Ranker
 from digestlab.recommending.recipes import Recipe, failures_explained
 from digestlab.recommending.term_store import uncounted
 from digestlab.recommending.vector_store import unstored
@@ -36,12 +36,12 @@ class Demand:
 class Survey:
     """Walks the audience in blocks and asks each recommender what it needs, looking at each document once."""
 
-    edition: Edition
+    ranker: Ranker
     progress: Progress
     encoders: dict[str, Encoder] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        size = len(self.edition.corpus)
+        size = len(self.ranker.corpus)
         self._visited: dict[tuple[str, Representation], Mask] = defaultdict(
             lambda: np.zeros(size, dtype=bool)
         )
@@ -50,8 +50,8 @@ class Survey:
         self._fingerprints: dict[str, bytearray] = defaultdict(bytearray)
 
     def missing_texts(self, demands: Sequence[Demand]) -> Iterator[tuple[Encoder, dict[bytes, str]]]:
-        session = self.edition.corpus.session
-        for demand in demands if len(self.edition.pool) else ():
+        session = self.ranker.corpus.session
+        for demand in demands if len(self.ranker.pool) else ():
             with failures_explained(demand.recipe.name):
                 for encoder, texts in self._needed_texts(demand):
                     if missing := unstored(session, encoder, texts):
@@ -63,21 +63,21 @@ class Survey:
         return len(np.unique(np.frombuffer(self._fingerprints[identity], np.uint64)))
 
     def uncounted_documents(self) -> list[int]:
-        corpus = self.edition.corpus
+        corpus = self.ranker.corpus
         return uncounted(corpus.session, corpus.ids[self._needs_counts].tolist())
 
     def _needed_texts(self, demand: Demand) -> Iterator[tuple[Encoder, Sequence[str]]]:
         settings = settings_of(demand.recipe)
-        recommender = demand.recipe.kind(settings, self.edition.pool)
+        recommender = demand.recipe.kind(settings, self.ranker.pool)
         for user_ids in self._blocks(demand):
-            needs = recommender.needs(self.edition.users(user_ids))
+            needs = recommender.needs(self.ranker.users(user_ids))
             self._needs_counts[needs.term_counts] = True
             if isinstance(settings, EncoderSettings):
                 encoder = settings.encoder
                 yield encoder, needs.texts
                 for part, positions in needs.documents.items():
                     fresh = self._first_visits(encoder, part, positions)
-                    for _, passages in fetch_passages(self.edition.corpus, encoder, part, fresh):
+                    for _, passages in fetch_passages(self.ranker.corpus, encoder, part, fresh):
                         yield encoder, list(chain.from_iterable(passages))
 
     def _first_visits(self, encoder: Encoder, part: Representation, positions: Integers) -> Integers:
@@ -87,7 +87,7 @@ class Survey:
         return fresh
 
     def _blocks(self, demand: Demand) -> Iterator[Sequence[int]]:
-        session = self.edition.corpus.session
+        session = self.ranker.corpus.session
         chosen = select(User.id).where(is_mailable(), demand.users)
         total = session.scalar(select(func.count()).select_from(chosen.subquery()))
         done = last = 0

@@ -3,7 +3,7 @@
 from markupsafe import Markup
 
 from digestlab import formats
-from digestlab.experiments.wording import RATE_NAMES
+from digestlab.experiments.summaries import RATE_NAMES
 from digestlab.results.figures import Results
 from digestlab.web.plots import Estimate, Series, interval_plot, line_plot
 from digestlab_analysis import Comparison, Preference, Segmentation

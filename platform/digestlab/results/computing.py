@@ -6,13 +6,13 @@ from functools import partial
 from sqlalchemy.orm import Session
 
 from digestlab import clock
-from digestlab.experiments.advice import plan_warnings
+from digestlab.experiments.cancelled_sends import discount_cancelled_sends, discounted_sends
 from digestlab.experiments.plan import Plan, plan_of
 from digestlab.experiments.routing import rolled_out_arm
 from digestlab.experiments.tables import Experiment
+from digestlab.experiments.warnings import plan_warnings
 from digestlab.results.counting import count, count_credits
 from digestlab.results.describing import funnels, position_effect, segment_effects, send_effect
-from digestlab.results.discounting import discount_cancelled_sends, discounted_sends
 from digestlab.results.figures import Events, LookFigures, Results, TakenLook, Window
 from digestlab.results.health import Health, check_health, padding_warnings
 from digestlab.results.judging import judge

@@ -19,10 +19,9 @@ from digestlab.database.blocks import fetch_arrays
 from digestlab.database.bulk import copy_out
 from digestlab.experiments.plan import Harm
 from digestlab.experiments.tables import Assignment, Experiment
+from digestlab.record.tables import Delivery, DeliveryState, Outcome
 from digestlab.results.figures import Events, Window
 from digestlab.results.windows import MOST_SENDS
-from digestlab.sending.tables import Delivery, DeliveryState
-from digestlab.tracking.tables import Outcome
 
 Windows = Mapping[int, Window]
 Integers = NDArray[np.int64]

@@ -10,9 +10,8 @@ from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.database.dialects import upsert
-from digestlab.experiments.tables import Experiment
+from digestlab.experiments.tables import Experiment, StoredLook
 from digestlab.results.figures import LookFigures, TakenLook
-from digestlab.results.tables import StoredLook
 
 _FIGURES = TypeAdapter(LookFigures)
 

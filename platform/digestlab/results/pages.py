@@ -9,7 +9,7 @@ from digestlab.errors import InputError
 from digestlab.experiments.lookup import changes_of, get_experiment
 from digestlab.experiments.plan import plan_of
 from digestlab.experiments.tables import Experiment
-from digestlab.jobs.running import start_job
+from digestlab.jobs.lifecycle import start_job
 from digestlab.results import charts
 from digestlab.results.computing import compute_results
 from digestlab.results.figures import Events, Results

@@ -1,13 +1,10 @@
 from sqlalchemy.orm import Session
 
 from digestlab.experiments.lookup import get_experiment
-from digestlab.jobs.registry import chore, task
+from digestlab.jobs.registry import task
 from digestlab.progress import Progress
 from digestlab.results.figures import Events
 from digestlab.results.snapshots import take_snapshot
-from digestlab.results.watching import watch_experiments
-
-chore(seconds=60)(watch_experiments)
 
 
 @task("count-results")

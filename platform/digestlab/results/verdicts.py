@@ -2,6 +2,8 @@
 
 from sqlalchemy.orm import Session
 
+from digestlab.experiments import rollouts
+from digestlab.experiments.lookup import get_arm, get_experiment
 from digestlab.experiments.tables import Experiment
 from digestlab.results.computing import compute_results
 from digestlab.results.snapshots import is_large, last_snapshot, take_snapshot
@@ -24,3 +26,10 @@ def quick_verdict(session: Session, experiment: Experiment) -> Verdict | None:
     if experiment.has_started and not is_large(session, experiment):
         return compute_results(session, experiment).verdict
     return known_verdict(session, experiment)
+
+
+def roll_out_arm(session: Session, key: str, arm: str, reason: str | None = None) -> None:
+    experiment = get_experiment(session, key)
+    chosen = get_arm(experiment, arm)
+    rollouts.require_started(experiment)
+    rollouts.roll_out(session, chosen, current_verdict(session, experiment), reason)

@@ -7,8 +7,8 @@ from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.experiments.tables import Experiment
+from digestlab.record.tables import ExperimentSend, Send
 from digestlab.results.figures import Window
-from digestlab.sending.tables import ExperimentSend, Send
 
 MOST_SENDS = 60
 """A user's record holds one bit for each send in a 64-bit integer. A plan has fewer sends than this."""

@@ -17,13 +17,13 @@ from digestlab.database.blocks import among
 from digestlab.files.writers import Format, download_table
 from digestlab.importing.bulk import Bulk, BulkResult, BulkRow, Id, Time, upsert_rows
 from digestlab.jobs.api import JobOut, describe_job
-from digestlab.jobs.running import start_job
-from digestlab.sending import control, exporting
+from digestlab.jobs.lifecycle import start_job
+from digestlab.record.sends import KEY_PATTERN, get_send, in_state
+from digestlab.record.tables import Delivery, DeliveryState, Send
+from digestlab.sending.dispatch import control, export
+from digestlab.sending.dispatch.driver import open_send
+from digestlab.sending.dispatch.report import SendOutline, SendReport, deliveries_of, outline, report
 from digestlab.sending.importers import DELIVERIES
-from digestlab.sending.lookup import KEY_PATTERN, deliveries_of, get_send, in_state
-from digestlab.sending.report import SendOutline, SendReport, outline, report
-from digestlab.sending.running import open_send
-from digestlab.sending.tables import Delivery, DeliveryState, Send
 from digestlab.web.access import admin_only
 from digestlab.web.paging import PageQuery, page_of
 
@@ -216,9 +216,9 @@ def export_send(key: str) -> JobOut:
 def download_send(key: str, query_data: ExportQuery) -> Response:
     """Download an exported send's emails, but for those already reported back. For admins only."""
     send = get_send(current_session(), key)
-    exporting.require_exported(send)
-    rows = exporting.export_rows(current_session(), send)
-    return download_table(key, query_data.format, exporting.export_columns(send), rows, query_data.exact)
+    export.require_exported(send)
+    rows = export.export_rows(current_session(), send)
+    return download_table(key, query_data.format, export.export_columns(send), rows, query_data.exact)
 
 
 @api.post("/deliveries")

@@ -11,18 +11,20 @@ from digestlab import formats
 from digestlab.database import current_session
 from digestlab.errors import ConflictError, InputError
 from digestlab.experiments.lookup import get_experiment
-from digestlab.experiments.tasks import enrol_late_joiners
 from digestlab.files.writers import Format, save_table
-from digestlab.sending import control, exporting, previews, running, schedule
-from digestlab.sending.channels import links_are_local
-from digestlab.sending.lookup import find_send, get_send, require_valid_key
-from digestlab.sending.outbox import NOTICES, outbox_folder
-from digestlab.sending.preparing import rehearse
-from digestlab.sending.report import SendReport, common_errors, outline, report
-from digestlab.sending.server import has_server
-from digestlab.sending.summary import ArmSummary
-from digestlab.sending.tables import Channel, Send, SendState
-from digestlab.sending.templating import copy_built_in
+from digestlab.mail.outbox import NOTICES, outbox_folder
+from digestlab.mail.server import has_server
+from digestlab.record.sends import find_send, get_send, require_valid_key
+from digestlab.record.tables import Channel, Send, SendState
+from digestlab.scheduling import schedule
+from digestlab.sending import previews
+from digestlab.sending.content.templates import copy_built_in
+from digestlab.sending.dispatch import control, driver
+from digestlab.sending.dispatch import export as exporting
+from digestlab.sending.dispatch.channels import links_are_local
+from digestlab.sending.dispatch.report import SendReport, common_errors, outline, report
+from digestlab.sending.lists.preparation import rehearse
+from digestlab.sending.lists.summary import ArmSummary
 from digestlab.settings import current_settings
 from digestlab.terminal import Moment, json_option, print_json, print_table, terminal_progress, warn
 
@@ -51,7 +53,7 @@ def send(key: str, as_of: datetime | None, dry_run: bool, as_json: bool) -> None
             "If not, choose another name."
         )
     with terminal_progress() as progress:
-        outcome = running.run_send(current_session(), key, as_of, enrol_late_joiners, progress)
+        outcome = driver.run_send(current_session(), key, as_of, progress)
     _print_report(outcome, as_json)
     _require_finished(outcome)
 
@@ -121,7 +123,7 @@ def retry(key: str, unknown: bool, as_json: bool) -> None:
     session = current_session()
     control.retry(session, retried := get_send(session, key), unknown)
     with terminal_progress() as progress:
-        running.work_to_the_end(session, retried, progress)
+        driver.work_to_the_end(session, retried, progress)
     _print_report(outcome := report(session, retried), as_json)
     _require_finished(outcome)
 
@@ -177,8 +179,8 @@ def export(key: str, file: Path, as_of: datetime | None, exact: bool) -> None:
     Format.of(file)
     session = current_session()
     with terminal_progress() as progress:
-        exported = running.open_send(session, key, as_of)
-        exporting.hand_over(session, exported, enrol_late_joiners, progress)
+        exported = driver.open_send(session, key, as_of)
+        exporting.hand_over(session, exported, progress)
         progress("Writing the file")
         save_table(file, exporting.export_columns(exported), exporting.export_rows(session, exported), exact)
     if Format.of(file) is Format.CSV and not exact:

@@ -13,7 +13,7 @@ from digestlab.files.dates import TIMESTAMP
 from digestlab.files.values import IDENTIFIER, choice
 from digestlab.importing.importer import Importer, Reference, Rule
 from digestlab.importing.report import Changes
-from digestlab.sending.tables import Channel, Delivery, DeliveryState, Send, SendState
+from digestlab.record.tables import Channel, Delivery, DeliveryState, Send, SendState
 
 _REPORTABLE = Delivery.state.not_in([DeliveryState.PENDING, DeliveryState.SKIPPED])
 

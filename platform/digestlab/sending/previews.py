@@ -13,22 +13,22 @@ from digestlab.audience.users import find_user, is_mailable
 from digestlab.audit.log import record
 from digestlab.catalog.tables import Read
 from digestlab.errors import ConflictError, InputError
-from digestlab.experiments.routing import current_arm
+from digestlab.experiments.routing import current_arm, treatment_for
 from digestlab.experiments.tables import Arm, Experiment, ExperimentKind
+from digestlab.mail.addresses import Sender
+from digestlab.mail.mime import Content
+from digestlab.mail.notices import mail_notice, mail_through
+from digestlab.mail.server import Server
+from digestlab.mail.transport import Fate, Reply
 from digestlab.progress import Progress, silent
-from digestlab.recommending.edition import Edition, why_no_candidates
-from digestlab.sending.addresses import Sender
-from digestlab.sending.choosing import Chooser, treatment_for
-from digestlab.sending.composing import Composer
-from digestlab.sending.digests import Digest, Recipient
-from digestlab.sending.links import NO_DELIVERY
-from digestlab.sending.lookup import in_state
-from digestlab.sending.mime import Content
-from digestlab.sending.notices import mail_notice, mail_through
-from digestlab.sending.server import Server
-from digestlab.sending.summary import ArmSummary, Summary
-from digestlab.sending.tables import Delivery, DeliveryState, Send
-from digestlab.sending.transport import Fate, Reply
+from digestlab.recommending.candidates import why_no_candidates
+from digestlab.recommending.ranker import Ranker
+from digestlab.record.sends import in_state
+from digestlab.record.tables import Delivery, DeliveryState, Send
+from digestlab.sending.content.composer import Composer, Digest, Recipient
+from digestlab.sending.lists.choice import Chooser
+from digestlab.sending.lists.summary import ArmSummary, Summary
+from digestlab.tracking.links import NO_DELIVERY
 
 _GREETING = Content(
     "[Test] Digestlab can send mail", "This is the test email that you asked Digestlab for.\n"
@@ -67,7 +67,7 @@ def preview_user(
     arms: Sequence[Arm | None] = [current_arm(session, user.id)]
     if experiment:
         arms = experiment.arms[:1] if experiment.kind is ExperimentKind.INTERLEAVING else experiment.arms
-    chooser = Chooser(session, Edition(session, as_of, progress))
+    chooser = Chooser(session, Ranker(session, as_of, progress))
     return [
         Preview(
             ArmSummary.of(arm, treatment_for(session, arm)), user.language, chooser.choose(arm, [user.id])[0]

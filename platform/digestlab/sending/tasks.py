@@ -4,55 +4,34 @@ from datetime import datetime
 
 from sqlalchemy.orm import Session
 
+from digestlab import clock
 from digestlab.audience.tables import User
-from digestlab.audit.log import act_as
 from digestlab.experiments.lookup import get_experiment
-from digestlab.experiments.tasks import enrol_late_joiners
+from digestlab.experiments.routing import demands
 from digestlab.jobs.registry import chore, task
+from digestlab.mail.notices import mail_waiting_alerts
 from digestlab.progress import Progress
-from digestlab.sending import control, exporting, preparing, previews, running, unattended
-from digestlab.sending.alerts import mail_waiting_alerts
-from digestlab.sending.lookup import get_send
-from digestlab.sending.summary import Summary
+from digestlab.recommending.encoding import Encoded, Estimate, encode_missing, estimate
+from digestlab.record.sends import get_send
+from digestlab.sending import previews
+from digestlab.sending.dispatch import control, driver
+from digestlab.sending.dispatch import export as exporting
+from digestlab.sending.lists import preparation
+from digestlab.sending.lists.summary import Summary
 
 # Mail leaves through a chore and not a job, so that every worker takes part in a running send.
-chore(seconds=1)(running.take_turns)
+chore(seconds=1)(driver.take_turns)
 chore(seconds=300)(mail_waiting_alerts)
-
-
-@chore(seconds=15)
-def follow_schedule(session: Session) -> None:
-    act_as("schedule")
-    unattended.queue_due_send(session)
-    unattended.alert_about_failures(session)
-
-
-@task(unattended.SCHEDULED_TASK)
-def launch(session: Session, progress: Progress, key: str, due: str) -> None:
-    unattended.launch(
-        session, get_send(session, key), datetime.fromisoformat(due), enrol_late_joiners, progress
-    )
-
-
-@task("prepare send")
-def prepare(session: Session, progress: Progress, key: str, start_at: str | None = None) -> None:
-    send = get_send(session, key)
-    if start_at:
-        unattended.start_as_asked(
-            session, send, datetime.fromisoformat(start_at), enrol_late_joiners, progress
-        )
-    else:
-        preparing.prepare(session, send, enrol_late_joiners, progress)
 
 
 @task("rehearse send")
 def rehearse(session: Session, progress: Progress, as_of: str | None) -> Summary:
-    return preparing.rehearse(session, _moment(as_of), progress)
+    return preparation.rehearse(session, _moment(as_of), progress)
 
 
 @task("export send")
 def export(session: Session, progress: Progress, key: str) -> None:
-    exporting.hand_over(session, get_send(session, key), enrol_late_joiners, progress)
+    exporting.hand_over(session, get_send(session, key), progress)
 
 
 @task("clear cancelled send")
@@ -73,3 +52,13 @@ def preview(
 
 def _moment(text: str | None) -> datetime | None:
     return datetime.fromisoformat(text) if text else None
+
+
+@task("encode")
+def encode_task(
+    session: Session, progress: Progress, names: list[str], as_of: str | None, only_estimate: bool
+) -> Estimate | Encoded:
+    run = estimate if only_estimate else encode_missing
+    return run(
+        session, demands(session, names), datetime.fromisoformat(as_of) if as_of else clock.now(), progress
+    )

@@ -2,7 +2,7 @@ from apiflask import APIBlueprint
 from pydantic import BaseModel
 
 from digestlab.database import current_session
-from digestlab.sending.lookup import get_send
+from digestlab.record.sends import get_send
 from digestlab.tracking.outcomes import settle
 from digestlab.tracking.summary import EventCount, count_events
 

@@ -3,10 +3,9 @@ import click
 from digestlab.database import current_session
 from digestlab.errors import InputError
 from digestlab.formats import number
-from digestlab.sending.lookup import get_send
+from digestlab.record.sends import get_send
 from digestlab.terminal import json_option, print_json, print_table, terminal_progress
-from digestlab.tracking.outcomes import settle
-from digestlab.tracking.relabelling import relabel
+from digestlab.tracking.outcomes import relabel, settle
 from digestlab.tracking.retention import expire_events
 from digestlab.tracking.summary import count_events, latest_sends
 

@@ -11,9 +11,9 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 
 from flask import Flask
 
-from digestlab.sending.links import CLICK_PATH, PIXEL_PATH, Links
 from digestlab.settings.keys import secret_keys
 from digestlab.tracking.hits import Hit
+from digestlab.tracking.links import CLICK_PATH, PIXEL_PATH, Links
 from digestlab.tracking.recorder import Recorder
 from digestlab.tracking.tables import EventKind
 

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from digestlab.database.blocks import among
 from digestlab.database.dialects import upsert
-from digestlab.sending.tables import Delivery
+from digestlab.record.tables import Delivery
 from digestlab.settings import current_settings
 from digestlab.tracking.reasons import Reason
 from digestlab.tracking.rules import OPEN_TO_DOUBT

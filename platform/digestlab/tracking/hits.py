@@ -14,8 +14,8 @@ from digestlab import clock
 from digestlab.audience.tables import User
 from digestlab.audience.users import is_trackable
 from digestlab.database.dialects import upsert
-from digestlab.database.sets import json_rows
-from digestlab.sending.tables import Delivery
+from digestlab.database.json_values import json_rows
+from digestlab.record.tables import Delivery
 from digestlab.tracking.tables import AT_ONCE, Event, EventKind
 from digestlab.tracking.unsubscribing import recipient_of, stop_mailing
 

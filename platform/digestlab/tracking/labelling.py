@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from digestlab import clock
 from digestlab.database.blocks import among
 from digestlab.database.bulk import copy_out
-from digestlab.sending.tables import Delivery, Send
+from digestlab.record.tables import Delivery, Send
 from digestlab.settings import current_settings
 from digestlab.tracking.fleets import count_clickers, review_again
 from digestlab.tracking.reasons import Reason

@@ -6,16 +6,17 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from digestlab import clock
+from digestlab.audit.log import record
 from digestlab.catalog.tables import Read
 from digestlab.database.blocks import among
 from digestlab.database.bulk import copy_in
 from digestlab.database.dialects import lock, upsert
 from digestlab.progress import Progress, silent
-from digestlab.sending.tables import Delivery, DeliveryState, Send
+from digestlab.record.tables import Delivery, DeliveryState, Outcome, Send
 from digestlab.tracking.labelling import forget_labels, label_events
 from digestlab.tracking.reasons import Reason
 from digestlab.tracking.spool import land_spooled
-from digestlab.tracking.tables import Event, EventKind, Label, Outcome
+from digestlab.tracking.tables import Event, EventKind, Label
 
 BLOCK = 10_000
 # Whoever changes labels or outcomes holds this lock.
@@ -128,3 +129,14 @@ def _mark_sent(session: Session, events: pd.DataFrame) -> None:
     ids = events.loc[events["state"].isin(UNCONFIRMED), "delivery_id"].unique().tolist()
     unconfirmed = update(Delivery).where(among(session, Delivery.id, ids), Delivery.state.in_(UNCONFIRMED))
     session.connection().execute(unconfirmed.values(state=DeliveryState.SENT, error=None))
+
+
+def relabel(session: Session, send: Send | None = None, progress: Progress = silent) -> None:
+    """One send, or all. If this is cut short, the next `settle` finishes the send that it had begun."""
+    record(session, "relabelled events", f"send {send.key}" if send else "all sends")
+    session.commit()
+    for send_id in [send.id] if send else session.scalars(select(Send.id)).all():
+        lock(session, LABELS)
+        forget_labels(session, send_id)
+        session.commit()
+        settle(session, progress)

@@ -9,10 +9,10 @@ from digestlab import clock
 from digestlab.audit.log import record
 from digestlab.database.blocks import among
 from digestlab.database.dialects import lock
-from digestlab.sending.tables import Delivery, Send
+from digestlab.record.tables import Delivery, Outcome, Send
 from digestlab.settings import current_settings
 from digestlab.tracking.outcomes import BLOCK, LABELS, settle
-from digestlab.tracking.tables import Clicker, Event, Outcome
+from digestlab.tracking.tables import Clicker, Event
 
 
 def expire_events(session: Session) -> int:

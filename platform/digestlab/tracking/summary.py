@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from digestlab.sending.tables import Delivery, Send
+from digestlab.record.tables import Delivery, Send
 from digestlab.tracking.reasons import REASONS, Reason
 from digestlab.tracking.tables import Event, EventKind, Label
 

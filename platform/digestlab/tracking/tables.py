@@ -1,7 +1,7 @@
 from datetime import UTC, datetime
 from enum import StrEnum
 
-from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint, false, text
+from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from digestlab.database.columns import Base, BigId
@@ -68,36 +68,3 @@ class Clicker(Base):
     client: Mapped[int] = mapped_column(BigInteger, primary_key=True)
     prompt: Mapped[int]
     late: Mapped[int]
-
-
-class Outcome(Base):
-    """What a delivery's events add up to, within its attribution window. With no event there is no row.
-
-    Results read these and never the events, so they stay the same when raw events are erased or expire.
-    """
-
-    __tablename__ = "outcomes"
-
-    delivery_id: Mapped[int] = mapped_column(BigId, ForeignKey("deliveries.id"), primary_key=True)
-    # Copied from the delivery, so that results need not join it.
-    send_id: Mapped[int] = mapped_column(index=True)
-    user_id: Mapped[int]
-    arm_id: Mapped[int | None]
-    # By a person. A click implies an open.
-    opened: Mapped[bool] = mapped_column(server_default=false())
-    # The items that a person clicked: bit 0 is the first.
-    clicks: Mapped[int] = mapped_column(BigInteger, server_default="0")
-    # The same two, counting every event whatever its label.
-    any_opened: Mapped[bool] = mapped_column(server_default=false())
-    any_clicks: Mapped[int] = mapped_column(BigInteger, server_default="0")
-    # Apple's proxy fetched the pixel, so whether anyone opened the email is unknown.
-    proxied: Mapped[bool] = mapped_column(server_default=false())
-    bounced: Mapped[bool] = mapped_column(server_default=false())
-    complained: Mapped[bool] = mapped_column(server_default=false())
-    unsubscribed: Mapped[bool] = mapped_column(server_default=false())
-    # Its opens and clicks, counted by label.
-    human_events: Mapped[int] = mapped_column(server_default="0")
-    machine_events: Mapped[int] = mapped_column(server_default="0")
-    unknown_events: Mapped[int] = mapped_column(server_default="0")
-    # Its raw events are gone, so it is never worked out again.
-    sealed: Mapped[bool] = mapped_column(server_default=false())

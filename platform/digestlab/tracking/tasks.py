@@ -2,9 +2,8 @@ from sqlalchemy.orm import Session
 
 from digestlab.jobs.registry import chore, task
 from digestlab.progress import Progress
-from digestlab.sending.tables import Send
-from digestlab.tracking.outcomes import settle
-from digestlab.tracking.relabelling import relabel
+from digestlab.record.tables import Send
+from digestlab.tracking.outcomes import relabel, settle
 from digestlab.tracking.retention import expire_events
 
 chore(seconds=15)(settle)

@@ -8,7 +8,7 @@ from digestlab.audience.suppressions import suppress
 from digestlab.audience.tables import User
 from digestlab.audit.log import record
 from digestlab.errors import ConflictError
-from digestlab.sending.tables import Delivery
+from digestlab.record.tables import Delivery
 
 
 def recipient_of(session: Session, public_id: UUID) -> User | None:

@@ -13,7 +13,7 @@ from digestlab.database.columns import UtcDateTime
 from digestlab.errors import InputError
 from digestlab.experiments.lookup import get_experiment
 from digestlab.files.writers import Format, Rows, download_table
-from digestlab.sending.lookup import get_send
+from digestlab.record.sends import get_send
 from digestlab.tracking.outcomes import settle
 from digestlab.views.shapes import View
 

@@ -7,7 +7,6 @@ from flask import Response
 from werkzeug.middleware.proxy_fix import ProxyFix
 
 from digestlab import formats
-from digestlab.cli import Commands
 from digestlab.features import load_parts
 from digestlab.settings import Settings
 from digestlab.settings.keys import secret_keys
@@ -44,7 +43,6 @@ def build_web_app(settings: Settings) -> APIFlask:
         SESSION_COOKIE_SECURE=settings.base_url.startswith("https://"),
         MAX_CONTENT_LENGTH=settings.server.max_request_megabytes * 2**20,
     )
-    app.cli = Commands()
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}
     app.jinja_env.filters.update({function.__name__: function for function in formats.FILTERS})
     app.jinja_env.globals.update(page_url=page_url)

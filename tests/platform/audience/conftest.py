@@ -5,7 +5,7 @@ from digestlab.audience.importers import USERS
 from digestlab.audience.tables import User
 from digestlab.audience.users import is_mailable
 from digestlab.files.options import ReadOptions
-from digestlab.importing.running import ALL_OR_NOTHING, import_file
+from digestlab.importing.pipeline import ALL_OR_NOTHING, import_file
 from tests.support.files import written
 
 

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import select
 
 from digestlab.audience.tables import User
-from digestlab.importing.running import Handling
+from digestlab.importing.pipeline import Handling
 from tests.support.files import refusal, written
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)

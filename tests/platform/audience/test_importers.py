@@ -6,7 +6,7 @@ from digestlab.audience.importers import HISTORY
 from digestlab.audience.suppressions import suppress
 from digestlab.audience.tables import PastEmail, User
 from digestlab.audience.users import find_user, is_mailable, is_trackable
-from digestlab.importing.running import Handling
+from digestlab.importing.pipeline import Handling
 from tests.support.factories import make_users
 from tests.support.files import refusal
 

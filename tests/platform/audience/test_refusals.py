@@ -9,7 +9,7 @@ from digestlab import clock
 from digestlab.audience.importers import SUPPRESSIONS
 from digestlab.audience.tables import Refusal, Suppression, User
 from digestlab.database import Database, schema
-from digestlab.importing.running import Handling
+from digestlab.importing.pipeline import Handling
 from tests.support.factories import make_users
 from tests.support.files import refusal, written
 

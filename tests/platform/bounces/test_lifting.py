@@ -9,8 +9,10 @@ from digestlab.audience.suppressions import suppress
 from digestlab.audience.tables import Suppression
 from digestlab.bounces.mailboxes import read_messages
 from digestlab.database import Database, schema
+from digestlab.mail.tables import Alert
 from digestlab.privacy.erasing import erase_user
-from digestlab.sending.tables import Alert, Refusal, SendState
+from digestlab.record.tables import SendState
+from digestlab.sending.tables import Refusal
 from tests.support.factories import make_documents, make_users
 from tests.support.reports import failure, feedback
 from tests.support.sends import make_deliveries, make_send

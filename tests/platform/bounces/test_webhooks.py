@@ -13,8 +13,9 @@ from sqlalchemy import select
 
 from digestlab import clock
 from digestlab.bounces.providers import sns
-from digestlab.sending.lookup import get_send
-from digestlab.sending.tables import Alert, SendState
+from digestlab.mail.tables import Alert
+from digestlab.record.sends import get_send
+from digestlab.record.tables import SendState
 from digestlab.settings.bounces import BounceSettings
 from tests.support.sends import states_of
 

@@ -7,9 +7,10 @@ from sqlalchemy import select
 from digestlab import clock
 from digestlab.catalog.importers import DOCUMENTS, READS
 from digestlab.catalog.tables import Document, Read, Relation
-from digestlab.importing.running import import_records
-from digestlab.recommending.edition import Edition, is_candidate
-from digestlab.sending.links import current_links
+from digestlab.importing.pipeline import import_records
+from digestlab.recommending.candidates import is_candidate
+from digestlab.recommending.ranker import Ranker
+from digestlab.tracking.links import current_links
 from tests.support.factories import make_documents, make_users
 from tests.support.files import refusal, written
 
@@ -106,7 +107,7 @@ def test_only_what_is_published_is_a_candidate(session, cli, tmp_path, header, m
 
     next_week = clock.now() + timedelta(days=5)
     assert session.scalars(select(Document.key).where(is_candidate(next_week))).all() == ["a"]
-    assert len(Edition(session, next_week).pool) == 1
+    assert len(Ranker(session, next_week).pool) == 1
     assert ("Not mailed" in said, "Dated in the future" in said) == (True, True)
 
 

@@ -7,7 +7,7 @@ from sqlalchemy import Column, Integer, func, select
 from digestlab import clock
 from digestlab.audience.tables import User
 from digestlab.database.bulk import copy_in, copy_out, temporary_table
-from digestlab.sending.tables import Delivery, DeliveryState, Send
+from digestlab.record.tables import Delivery, DeliveryState, Send
 from tests.support.factories import make_users, saved
 
 AWKWARD = ['a "quoted", text', "two\nlines", "", "\\N", "NULL", "100%", "été 漢", "\\."]

@@ -10,7 +10,7 @@ import pytest
 from sqlalchemy import make_url
 
 from digestlab.app import create_app
-from digestlab.jobs.running import current_queue
+from digestlab.jobs.lifecycle import current_queue
 from tests.support.factories import make_documents, make_users
 from tests.support.postgresql import free_port
 from tests.support.processes import eventually

@@ -4,8 +4,9 @@ from sqlalchemy import func, select
 from digestlab import clock
 from digestlab.errors import InputError
 from digestlab.experiments import lifecycle, tasks
-from digestlab.experiments.advice import plan_warnings
+from digestlab.experiments.enrolment import enrol_late_joiners
 from digestlab.experiments.tables import Assignment
+from digestlab.experiments.warnings import plan_warnings
 from digestlab.progress import silent
 from tests.support.experiments import arms_by_user, make_experiment, make_history, start_experiment
 from tests.support.factories import make_users
@@ -14,7 +15,7 @@ from tests.support.results import audience, record_send, wait
 
 def run_harmfully(session, experiment):
     """One send, in which all the control clicks and nobody else does."""
-    tasks.enrol_late_joiners(session)
+    enrol_late_joiners(session)
     users = audience(session, experiment)
     record_send(session, experiment, users.assign(clicks=users["arm"] == 0))
     wait()
@@ -72,7 +73,7 @@ def test_who_left_is_dropped_who_came_is_drawn_and_who_returns_has_their_old_gro
     third = start_experiment(session, "c", groups_from="b")
     for user in leavers:
         user.subscribed = True
-    tasks.enrol_late_joiners(session)
+    enrol_late_joiners(session)
     assert groups.items() < arms_by_user(session, third).items()
 
 
@@ -96,7 +97,7 @@ def test_a_follow_up_is_prepared_while_its_source_runs_and_starts_after(session,
     assert "draws none" in cli.refused("experiment", "allocate", "b", "--redraw")
 
     make_users(session, 30, prefix="late")
-    tasks.enrol_late_joiners(session)
+    enrol_late_joiners(session)
     lifecycle.stop(session, source)
     cli("experiment", "start", "b")
     second = {row["user_id"] for row in cli.json("experiment", "assignments", "b") if row["arm"] == "second"}

@@ -9,10 +9,11 @@ from digestlab import clock
 from digestlab.audit.log import history_of
 from digestlab.database import current_session
 from digestlab.errors import ConflictError
-from digestlab.experiments import lifecycle, routing, tasks
+from digestlab.experiments import routing, tasks
 from digestlab.experiments.tables import Assignment
+from digestlab.newsletters import treatments
 from digestlab.progress import silent
-from digestlab.tracking.tables import Outcome
+from digestlab.record.tables import Outcome
 from tests.support.experiments import arms_by_user, make_experiment, make_history, start_experiment
 from tests.support.factories import make_users, saved
 from tests.support.sends import make_deliveries, make_send
@@ -119,17 +120,17 @@ def test_an_arm_keeps_its_settings_when_the_configuration_changes(session, confi
     start_experiment(session, arms=("a=syntactic", "b=syntactic"))
     configure(recommenders={"syntactic": {"keywords": 9}})
 
-    assert routing.treatment_of(routing.current_arm(session, user.id)).recipe.settings["keywords"] == 7
+    assert routing.current_arm(session, user.id).treatment.recipe.settings["keywords"] == 7
     assert routing.default_treatment(session).recipe.settings["keywords"] == 9
 
 
 def test_the_start_pins_an_arms_encoder(session):
     make_users(session, 2)
     experiment = make_experiment(session, arms=("a=popular", "b=document-semantic"))
-    assert routing.treatment_of(experiment.arms[1]).recipe.encoder is None
+    assert experiment.arms[1].treatment.recipe.encoder is None
     tasks.start(session, silent, "spring")
     session.expire_all()
-    assert routing.treatment_of(experiment.arms[1]).recipe.encoder
+    assert experiment.arms[1].treatment.recipe.encoder
 
 
 def test_stopping_frees_the_users_for_good(session, cli):
@@ -167,7 +168,7 @@ def test_of_two_starts_at_once_on_the_same_users_one_wins(app, session, monkeypa
     for key in set(keys):
         make_experiment(session, key)
         tasks.allocate(session, silent, key)
-    both_past_their_first_look, freeze = threading.Barrier(2), lifecycle.freeze
+    both_past_their_first_look, freeze = threading.Barrier(2), treatments.freeze
 
     def freeze_in_step(*arguments):
         both_past_their_first_look.wait(30)
@@ -177,7 +178,7 @@ def test_of_two_starts_at_once_on_the_same_users_one_wins(app, session, monkeypa
         with app.app_context():
             tasks.start(current_session(), silent, key)
 
-    monkeypatch.setattr(lifecycle, "freeze", freeze_in_step)
+    monkeypatch.setattr(treatments, "freeze", freeze_in_step)
     with ThreadPoolExecutor(2) as threads:
         attempts = [threads.submit(start, key) for key in keys]
 

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from digestlab.audience.importers import USERS
 from digestlab.database import current_session
-from digestlab.importing.running import import_file
+from digestlab.importing.pipeline import import_file
 from tests.support.files import written
 
 

@@ -1,9 +1,9 @@
 import pytest
 
 from digestlab.errors import InputError
-from digestlab.jobs import running
+from digestlab.jobs import lifecycle
+from digestlab.jobs.lifecycle import current_queue, requeue_silent_jobs, start_job
 from digestlab.jobs.registry import TASKS
-from digestlab.jobs.running import current_queue, requeue_silent_jobs, start_job
 from digestlab.jobs.tables import JobState
 
 
@@ -51,7 +51,7 @@ def test_a_finished_job_leads_to_its_page(session, run_jobs, calls, analyst):
 
 
 @pytest.mark.parametrize(
-    ("attempts", "outcome"), [(1, JobState.DONE), (running.MAX_ATTEMPTS, JobState.FAILED)]
+    ("attempts", "outcome"), [(1, JobState.DONE), (lifecycle.MAX_ATTEMPTS, JobState.FAILED)]
 )
 def test_a_job_whose_worker_died_is_run_again_a_few_times(
     session, run_jobs, calls, monkeypatch, attempts, outcome
@@ -65,7 +65,7 @@ def test_a_job_whose_worker_died_is_run_again_a_few_times(
     run_jobs()
     assert calls == []
 
-    monkeypatch.setattr(running, "SILENCE_SECONDS", 0)
+    monkeypatch.setattr(lifecycle, "SILENCE_SECONDS", 0)
     requeue_silent_jobs(session)
     run_jobs()
     session.refresh(job)

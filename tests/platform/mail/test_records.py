@@ -7,7 +7,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
-from digestlab.mail.records import check_records
+from digestlab.mail.dns import check_records
 
 SPF, DKIM, DMARC = "news.example.org.", "s1._domainkey.news.example.org.", "_dmarc.news.example.org."
 

@@ -5,9 +5,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import event, text
 
 from digestlab.app import create_app
-from digestlab.jobs.running import current_queue, start_job
+from digestlab.jobs.lifecycle import current_queue, start_job
 from digestlab.jobs.tasks import show_life
-from digestlab.sending.tables import DeliveryState
+from digestlab.record.tables import DeliveryState
 from digestlab.settings import Settings
 from tests.support.factories import make_users
 from tests.support.postgresql import free_port

@@ -9,7 +9,7 @@ from flask import request
 from sqlalchemy import text
 
 from digestlab.app import create_app
-from digestlab.jobs.running import start_job
+from digestlab.jobs.lifecycle import start_job
 from digestlab.jobs.tables import JobState
 from digestlab.settings import Settings
 from digestlab.web.access import public

@@ -8,9 +8,9 @@ from digestlab.audience.importers import USERS
 from digestlab.audience.tables import User
 from digestlab.audience.users import is_mailable
 from digestlab.experiments.tables import Assignment
-from digestlab.importing.running import import_records
+from digestlab.importing.pipeline import import_records
+from digestlab.mail.outbox import outbox_file
 from digestlab.privacy.erasing import has_remains
-from digestlab.sending.outbox import outbox_file
 from tests.support.experiments import make_history, start_experiment
 from tests.support.factories import make_documents, make_reads, make_users
 from tests.support.files import written

@@ -1,8 +1,7 @@
 import pytest
 
 from digestlab.quotations.models import get_card, models_folder
-from digestlab.quotations.tasks import training_settings
-from digestlab.quotations.training import train_model
+from digestlab.quotations.training import train_model, training_settings
 from digestlab_recommenders.quotes import Kind
 from tests.support.experiments import make_experiment
 from tests.support.sayings import ENGLISH, examples_file

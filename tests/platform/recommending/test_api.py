@@ -1,7 +1,7 @@
 import pytest
 from sqlalchemy import select
 
-from digestlab.sending.tables import Delivery
+from digestlab.record.tables import Delivery
 from tests.support.experiments import arms_by_user, start_experiment
 from tests.support.factories import make_documents, make_reads, make_users
 

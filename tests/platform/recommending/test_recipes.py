@@ -6,8 +6,8 @@ import pytest
 
 from digestlab import clock
 from digestlab.errors import InputError
-from digestlab.recommending.edition import Edition
 from digestlab.recommending.fitting import freeze
+from digestlab.recommending.ranker import Ranker
 from digestlab.recommending.recipes import Recipe, make_recipe, recipe_names
 from digestlab_recommenders.baselines import Popular
 from tests.recommenders.tiny_models import tiny_bert
@@ -21,8 +21,8 @@ def stored(recipe):
 
 
 def scores(session, site, recipe):
-    edition = Edition(session, clock.now())
-    return edition.ranking(recipe, edition.users([site.users[0].id])).scores[0].tolist()
+    ranker = Ranker(session, clock.now())
+    return ranker.ranking(recipe, ranker.users([site.users[0].id])).scores[0].tolist()
 
 
 @on_sqlite
@@ -69,7 +69,7 @@ def test_a_frozen_recipe_keeps_its_weights_while_an_unfrozen_one_learns(session,
         return {"reads": np.array(len(users.reads)), "turned": np.arange(6).reshape(2, 3).T}
 
     def state(recipe):
-        return Edition(session, clock.now()).recommender(recipe).state
+        return Ranker(session, clock.now()).recommender(recipe).state
 
     monkeypatch.setattr(Popular, "fit", staticmethod(fit), raising=False)
     live = make_recipe(session, "popular")

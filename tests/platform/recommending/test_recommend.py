@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from digestlab import clock
-from digestlab.recommending.edition import Edition, Lists
+from digestlab.recommending.ranker import Lists, Ranker
 from digestlab.recommending.recipes import make_recipe
 from digestlab.recommending.suggestions import suggest
 from tests.support.factories import make_documents, make_reads
@@ -22,9 +22,9 @@ def test_each_user_gets_their_subject_first(site, listed, name):
 def test_a_block_comes_back_in_its_order_without_what_was_read_or_sent(session, site):
     (first, second, third), (alimony, patent, gardening, sailing) = site.users, site.fresh
     make_reads(session, third, [sailing], days_ago=0.5)
-    edition = Edition(session, clock.now())
-    users = edition.users([second.id, third.id, first.id], [(third.id, [alimony.id, patent.id]), (999, [1])])
-    assert edition.lists(make_recipe(session, "syntactic"), users) == Lists(
+    ranker = Ranker(session, clock.now())
+    users = ranker.users([second.id, third.id, first.id], [(third.id, [alimony.id, patent.id]), (999, [1])])
+    assert ranker.lists(make_recipe(session, "syntactic"), users) == Lists(
         items=[[patent.id, sailing.id, alimony.id], [gardening.id], [alimony.id, sailing.id, patent.id]],
         padded=[2, 1, 2],
     )
@@ -90,8 +90,8 @@ def test_with_no_candidates_the_list_is_empty_and_the_cause_is_given(site, cli):
 
 
 def test_an_empty_catalog_gives_empty_lists(session):
-    edition = Edition(session, clock.now())
-    assert edition.lists(make_recipe(session, "syntactic"), edition.users([])) == Lists([], [])
+    ranker = Ranker(session, clock.now())
+    assert ranker.lists(make_recipe(session, "syntactic"), ranker.users([])) == Lists([], [])
 
 
 @on_sqlite

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from digestlab.experiments import tasks
+from digestlab.record.tables import SendState
 from digestlab.results.computing import compute_results
-from digestlab.sending.tables import SendState
 from tests.support.factories import make_users
 from tests.support.results import audience, record_send, wait
 

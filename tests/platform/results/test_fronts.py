@@ -6,7 +6,7 @@ import pytest
 from digestlab import clock
 from digestlab.results import snapshots
 from digestlab.results.verdicts import current_verdict
-from digestlab.results.watching import watch_experiments
+from digestlab.scheduling.looks import watch_experiments
 from tests.support.experiments import start_experiment
 from tests.support.factories import make_users
 from tests.support.results import wait

@@ -1,11 +1,11 @@
 import pytest
 from sqlalchemy import select, update
 
+from digestlab.mail.tables import Alert
+from digestlab.record.tables import Outcome
 from digestlab.results import snapshots
 from digestlab.results.computing import compute_results
-from digestlab.results.watching import watch_experiments
-from digestlab.sending.tables import Alert
-from digestlab.tracking.tables import Outcome
+from digestlab.scheduling.looks import watch_experiments
 from tests.support.experiments import start_experiment
 from tests.support.factories import make_users
 from tests.support.results import audience, record_send, wait

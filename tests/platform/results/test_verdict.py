@@ -2,12 +2,12 @@ import pytest
 from sqlalchemy import func, select, update
 
 from digestlab.experiments.lifecycle import stop
+from digestlab.experiments.tables import StoredLook
+from digestlab.mail.tables import Alert
+from digestlab.record.tables import Outcome
 from digestlab.results.computing import compute_results
 from digestlab.results.figures import Events
-from digestlab.results.tables import StoredLook
-from digestlab.results.watching import watch_experiments
-from digestlab.sending.tables import Alert
-from digestlab.tracking.tables import Outcome
+from digestlab.scheduling.looks import watch_experiments
 from tests.support.experiments import make_experiment, start_experiment
 from tests.support.factories import make_users
 from tests.support.results import audience, record_send, wait

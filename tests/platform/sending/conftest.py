@@ -1,6 +1,6 @@
 import pytest
 
-from digestlab.sending import ledger, running, shift
+from digestlab.sending.dispatch import claims, driver, loop
 from tests.support.factories import make_documents, make_users
 from tests.support.smtp import MailServer
 
@@ -9,10 +9,10 @@ TITLES = [f"Ruling number {n} on {topic}" for n, topic in enumerate(["leases", "
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(running, "_IDLE_SECONDS", 0.01)
-    monkeypatch.setattr(running, "_BLOCKED_SECONDS", 0.02)
-    monkeypatch.setattr(shift, "_TICK_SECONDS", 0.05)
-    monkeypatch.setattr(ledger, "LEASE_SECONDS", 30)
+    monkeypatch.setattr(driver, "_IDLE_SECONDS", 0.01)
+    monkeypatch.setattr(driver, "_BLOCKED_SECONDS", 0.02)
+    monkeypatch.setattr(loop, "_TICK_SECONDS", 0.05)
+    monkeypatch.setattr(claims, "LEASE_SECONDS", 30)
 
 
 @pytest.fixture

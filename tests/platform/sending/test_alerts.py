@@ -1,4 +1,4 @@
-from digestlab.sending.alerts import alert_admins, mail_waiting_alerts
+from digestlab.mail.notices import alert_admins, mail_waiting_alerts
 
 
 def test_admins_alone_are_mailed_and_once_for_a_key(session, smtp, admin, analyst):

@@ -1,7 +1,7 @@
 from datetime import timedelta
 
 from digestlab import clock
-from digestlab.sending import running
+from digestlab.sending.dispatch import driver
 from tests.support.sends import deliveries_by_user, states_of
 
 SENDS = "/api/v1/sends"
@@ -10,11 +10,11 @@ SENDS = "/api/v1/sends"
 def test_a_send_is_prepared_started_paused_resumed_and_read(session, api, smtp, users, run_jobs):
     assert api.post(SENDS, json={"key": "w1"}).status_code == 202
     run_jobs()
-    running.take_turns(session)
+    driver.take_turns(session)
     assert (api.get(f"{SENDS}/w1").json["state"], smtp.received) == ("ready", [])
 
     states = [api.post(f"{SENDS}/w1/{action}").json["state"] for action in ("start", "pause", "resume")]
-    running.take_turns(session)
+    driver.take_turns(session)
 
     assert states == ["sending", "paused", "sending"]
     assert api.get(f"{SENDS}/w1").json["deliveries"]["sent"] == len(smtp.received) == 30
@@ -31,7 +31,7 @@ def test_the_same_call_twice_mails_once(session, api, smtp, users, run_jobs):
     for _ in range(2):
         api.post(SENDS, json={"key": "w1", "start": True})
         run_jobs()
-        running.take_turns(session)
+        driver.take_turns(session)
 
     assert len(smtp.received) == 30
 
@@ -41,7 +41,7 @@ def test_a_call_to_start_that_is_long_overdue_waits_for_an_operator(session, api
     clock.stop_at(clock.now() + timedelta(days=2))
 
     run_jobs()
-    running.take_turns(session)
+    driver.take_turns(session)
 
     assert (api.get(f"{SENDS}/w1").json["state"], smtp.recipients) == ("held", ["admin@example.org"])
 

@@ -7,9 +7,11 @@ from sqlalchemy import select
 
 from digestlab import clock
 from digestlab.audience.tables import Suppression
-from digestlab.sending.alerts import mail_waiting_alerts
-from digestlab.sending.lookup import get_send
-from digestlab.sending.tables import Alert, ExperimentSend, Refusal
+from digestlab.mail.notices import mail_waiting_alerts
+from digestlab.mail.tables import Alert
+from digestlab.record.sends import get_send
+from digestlab.record.tables import ExperimentSend
+from digestlab.sending.tables import Refusal
 from tests.support.experiments import start_experiment
 from tests.support.factories import make_documents, make_users
 from tests.support.sends import states_of

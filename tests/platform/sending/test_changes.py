@@ -12,8 +12,8 @@ from digestlab.database import current_database
 from digestlab.errors import ConflictError
 from digestlab.experiments.lifecycle import stop
 from digestlab.experiments.tables import Experiment, ExperimentState
-from digestlab.sending import control, running
-from digestlab.sending.tables import ExperimentSend, Send, SendState
+from digestlab.record.tables import ExperimentSend, Send, SendState
+from digestlab.sending.dispatch import control, driver
 from tests.support.experiments import start_experiment
 from tests.support.sends import deliveries_by_user, prepare_send, start_send, states_of
 
@@ -61,11 +61,11 @@ def test_suppression_consent_and_address_are_read_as_the_email_leaves(session, c
 def test_a_paused_send_stops_at_once_and_resumes_where_it_was(session, cli, smtp, users, during_tenth_email):
     during_tenth_email(update(Send).values(state=SendState.PAUSED))
     assert "is paused" in cli.refused("send", "w1")
-    running.take_turns(session)
+    driver.take_turns(session)
     assert states_of(session) == {"sent": 10, "pending": 20}
 
     cli("sends", "resume", "w1")
-    running.take_turns(session)
+    driver.take_turns(session)
 
     assert smtp.recipients == sorted(user.email for user in users)
     assert cli.json("sends", "show", "w1")["state"] == "finished"

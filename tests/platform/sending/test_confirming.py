@@ -2,9 +2,9 @@
 
 from sqlalchemy import update
 
-from digestlab.jobs.running import start_job
+from digestlab.jobs.lifecycle import start_job
 from digestlab.quotations.tables import Quotation
-from digestlab.sending.tables import Delivery
+from digestlab.record.tables import Delivery
 from tests.support.factories import make_documents, make_users, saved
 from tests.support.sends import deliveries_by_user, prepare_send, start_send
 

@@ -6,8 +6,8 @@ import pytest
 
 from digestlab import clock
 from digestlab.catalog.tables import Document
-from digestlab.sending.links import current_links
-from digestlab.sending.lookup import get_send
+from digestlab.record.sends import get_send
+from digestlab.tracking.links import current_links
 from tests.support.experiments import arms_by_user, start_experiment
 from tests.support.factories import make_documents
 from tests.support.sends import deliveries_by_user, states_of

@@ -16,12 +16,14 @@ from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.database import current_database, current_session
+from digestlab.mail.transport import Fate, Reply
 from digestlab.operators.tables import Role
-from digestlab.sending import control, ledger, preparing, running
-from digestlab.sending.ledger import Ledger, give_up_abandoned
-from digestlab.sending.lookup import get_send
-from digestlab.sending.tables import Delivery
-from digestlab.sending.transport import Fate, Reply
+from digestlab.record.sends import get_send
+from digestlab.record.tables import Delivery
+from digestlab.sending.dispatch import claims as ledger
+from digestlab.sending.dispatch import control, driver
+from digestlab.sending.dispatch.claims import Claims, give_up_abandoned
+from digestlab.sending.lists import preparation
 from digestlab.settings import current_settings
 from digestlab.settings.loading import as_environment
 from tests.support.factories import make_users
@@ -43,7 +45,7 @@ def at_once(app, count, work):
 
 
 def claim(session, send, count):
-    claims = Ledger(session, send, []).exchange([], [], count).claims
+    claims = Claims(session, send, []).exchange([], [], count).claims
     session.commit()
     return claims
 
@@ -108,13 +110,13 @@ def test_each_wait_is_three_times_the_last(session, users, configure):
     send, waits = start_send(session), []
     for _ in range(5):
         (first,) = claim(session, send, 1)
-        Ledger(session, send, []).exchange([(first, Reply(Fate.DEFERRED, "451"))], [], 0)
+        Claims(session, send, []).exchange([(first, Reply(Fate.DEFERRED, "451"))], [], 0)
         waits.append(
             round(
                 session.get(Delivery, first.delivery_id, populate_existing=True).wait_until - time.time(), -2
             )
         )
-        assert Ledger(session, send, []).count_due(100) == 29
+        assert Claims(session, send, []).count_due(100) == 29
         let_leases_lapse(session)
 
     assert waits == [100, 300, 900, 2700, 3600]
@@ -154,10 +156,10 @@ def test_a_short_outage_is_waited_out_and_a_long_one_holds_the_send(session, cli
     send = start_send(session)
     smtp.stop()
 
-    running.take_turns(session)
+    driver.take_turns(session)
     assert (send.state, "Can't use the mail server" in send.reason) == ("sending", True)
     configure(mail={"outage_seconds": 0})
-    running.take_turns(session)
+    driver.take_turns(session)
     assert (send.state, states_of(session)) == ("held", {"pending": 30})
 
     smtp.start()
@@ -180,7 +182,7 @@ def test_a_worker_with_no_server_diverts_nothing_to_its_outbox(session, smtp, us
     start_send(session)
     configure(mail={"url": ""})
 
-    running.take_turns(session)
+    driver.take_turns(session)
 
     assert states_of(session) == {"pending": 30}
 
@@ -190,11 +192,11 @@ def test_a_worker_that_would_make_dead_links_mails_nothing(session, cli, smtp, u
     send = start_send(session)
     configure(**other)
 
-    running.take_turns(session)
+    driver.take_turns(session)
     assert (smtp.received, "another base_url or secret key" in send.reason) == ([], True)
 
     cli("sends", "resume", "w1")
-    running.take_turns(session)
+    driver.take_turns(session)
     assert smtp.recipients == once_each(users)
 
 
@@ -202,7 +204,7 @@ def test_a_key_rotated_in_mid_send_stops_nothing(session, smtp, users, configure
     start_send(session)
     configure(secret_key="a new key", previous_secret_keys=[settings.secret_key])
 
-    running.take_turns(session)
+    driver.take_turns(session)
 
     assert smtp.recipients == once_each(users)
 
@@ -213,7 +215,7 @@ def test_four_workers_share_one_send_and_mail_each_user_once(app, session, smtp,
     start_send(session)
     smtp.seconds = 0.02
 
-    at_once(app, 4, running.take_turns)
+    at_once(app, 4, driver.take_turns)
 
     assert smtp.recipients == once_each(users)
     assert len(smtp.peers) > 2
@@ -221,9 +223,9 @@ def test_four_workers_share_one_send_and_mail_each_user_once(app, session, smtp,
 
 
 def test_overlapping_runs_of_one_send_mail_each_user_once(app, session, smtp, users, monkeypatch):
-    monkeypatch.setattr(preparing, "USERS_PER_BLOCK", 7)
+    monkeypatch.setattr(preparation, "USERS_PER_BLOCK", 7)
 
-    reports = at_once(app, 3, lambda own: running.run_send(own, "w1", None, lambda *_: None))
+    reports = at_once(app, 3, lambda own: driver.run_send(own, "w1", None, lambda *_: None))
 
     assert smtp.recipients == once_each(users)
     assert [(report.state, report.recipients) for report in reports] == [("finished", 30)] * 3
@@ -234,7 +236,7 @@ def test_one_rate_limit_holds_across_workers(app, session, smtp, users, configur
     start_send(session)
     began = time.time()
 
-    at_once(app, 3, running.take_turns)
+    at_once(app, 3, driver.take_turns)
 
     # Four may go at once. Three workers with a limit each would need a third of the time.
     assert time.time() - began >= (30 - 4) / 40
@@ -248,11 +250,11 @@ def test_a_stalled_worker_causes_no_second_email_and_still_records_the_first(ses
     assert states_of(session) == {"sending": 2, "pending": 28}
 
     let_leases_lapse(session)
-    running.work_to_the_end(session, send)
+    driver.work_to_the_end(session, send)
     assert (len(smtp.received), states_of(session)) == (28, {"sent": 28, "unknown": 2})
 
     late = [(went, Reply(Fate.ACCEPTED)), (put_off, Reply(Fate.DEFERRED, "451"))]
-    assert Ledger(session, send, []).exchange(late, [], 5).claims == []
+    assert Claims(session, send, []).exchange(late, [], 5).claims == []
     assert states_of(session) == {"sent": 29, "unknown": 1}
 
 
@@ -262,8 +264,8 @@ def test_an_email_that_a_stalled_worker_reports_as_not_gone_still_goes(session, 
     let_leases_lapse(session)
     give_up_abandoned(session, send)
 
-    Ledger(session, send, []).exchange([(put_off, Reply(Fate.DEFERRED, "451"))], [], 0)
-    running.work_to_the_end(session, send)
+    Claims(session, send, []).exchange([(put_off, Reply(Fate.DEFERRED, "451"))], [], 0)
+    driver.work_to_the_end(session, send)
 
     assert (smtp.recipients, states_of(session)) == (once_each(users), {"sent": 30})
 
@@ -271,10 +273,10 @@ def test_an_email_that_a_stalled_worker_reports_as_not_gone_still_goes(session, 
 def test_a_repeated_report_cannot_undo_another_workers_claim(session, users):
     send = start_send(session)
     (first,) = claim(session, send, 1)
-    Ledger(session, send, []).exchange([(first, None)], [], 0)
+    Claims(session, send, []).exchange([(first, None)], [], 0)
     (second,) = claim(session, send, 1)
 
-    Ledger(session, send, []).exchange([(first, None)], [], 0)
+    Claims(session, send, []).exchange([(first, None)], [], 0)
 
     assert second.delivery_id == first.delivery_id
     assert states_of(session) == {"sending": 1, "pending": 29}
@@ -288,9 +290,9 @@ def test_a_worker_frozen_before_its_commit_loses_the_claim_and_blocks_nobody(
     with current_database().session() as frozen:
         with monkeypatch.context() as briefly:
             briefly.setattr(ledger, "LEASE_SECONDS", 1)
-            assert len(Ledger(frozen, send, []).exchange([], [], 3).claims) == 3
+            assert len(Claims(frozen, send, []).exchange([], [], 3).claims) == 3
 
-        running.work_to_the_end(session, send)
+        driver.work_to_the_end(session, send)
 
         assert smtp.recipients == once_each(users)
         with pytest.raises(Exception, match=r"idle-in-transaction|closed the connection"):
@@ -312,7 +314,7 @@ def test_losing_the_database_in_mid_send_loses_no_reply(session, smtp, users, co
                 )
 
     smtp.on_data = cut_off_once
-    running.work_to_the_end(session, start_send(session))
+    driver.work_to_the_end(session, start_send(session))
 
     assert cut.is_set()
     assert (smtp.recipients, states_of(session)) == (once_each(users), {"sent": 30})
@@ -331,18 +333,18 @@ def test_a_commit_that_gets_no_answer_loses_no_email(session, smtp, users, monke
         raise OperationalError("COMMIT", None, OSError("The server closed the connection"))
 
     monkeypatch.setattr(Session, "commit", cut_off_once)
-    running.work_to_the_end(session, send)
+    driver.work_to_the_end(session, send)
 
     assert (cuts, smtp.recipients, states_of(session)) == ([stored], once_each(users), {"sent": 30})
 
 
 def test_taking_back_a_grant_that_was_never_stored_leaves_another_workers_claim(session, users):
     send = start_send(session)
-    lost = Ledger(session, send, []).exchange([], [], 2)
+    lost = Claims(session, send, []).exchange([], [], 2)
     session.rollback()
     assert claim(session, send, 2) == lost.claims
 
-    Ledger(session, send, []).take_back(lost)
+    Claims(session, send, []).take_back(lost)
 
     assert states_of(session) == {"sending": 2, "pending": 28}
 
@@ -387,6 +389,6 @@ def test_a_cancelled_send_takes_no_delivery_back_into_its_queue(session, users):
     control.cancel(session, send)
     control.clear_cancelled(session, send)
 
-    Ledger(session, send, []).exchange([(went, Reply(Fate.ACCEPTED)), (put_off, None)], [], 0)
+    Claims(session, send, []).exchange([(went, Reply(Fate.ACCEPTED)), (put_off, None)], [], 0)
 
     assert states_of(session) == {"sent": 1, "unknown": 1, "skipped": 28}

@@ -2,8 +2,8 @@ from collections import Counter
 
 import numpy as np
 
-from digestlab.recommending.edition import Lists
-from digestlab.sending.interleaving import interleave
+from digestlab.recommending.ranker import Lists
+from digestlab.sending.lists.choice import interleave
 from tests.support.experiments import start_experiment
 from tests.support.factories import make_users
 from tests.support.sends import deliveries_by_user

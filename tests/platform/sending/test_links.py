@@ -3,7 +3,7 @@ from uuid import UUID, uuid4
 from hypothesis import given
 from hypothesis import strategies as st
 
-from digestlab.sending.links import Click, Links
+from digestlab.tracking.links import Click, Links
 
 BASE = "https://digest.example.org"
 LINKS = Links(BASE, ["key"])

@@ -12,8 +12,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from digestlab.errors import InputError
-from digestlab.sending.addresses import Sender, wire_address
-from digestlab.sending.mime import Content, MessageWriter, one_line
+from digestlab.mail.addresses import Sender, wire_address
+from digestlab.mail.mime import Content, MessageWriter, one_line
 from digestlab.settings.mail import MailSettings
 from tests.support.smtp import Received
 

@@ -4,9 +4,10 @@ import pytest
 from sqlalchemy import select
 
 from digestlab.audit.tables import AuditEntry
-from digestlab.sending import running
-from digestlab.sending.server import Server, current_server
-from digestlab.sending.tables import Delivery, SavedServer, Send
+from digestlab.mail.server import Server, current_server
+from digestlab.mail.tables import SavedServer
+from digestlab.record.tables import Delivery, Send
+from digestlab.sending.dispatch import driver
 from tests.support.experiments import make_experiment, start_experiment
 from tests.support.sends import deliveries_by_user, prepare_send
 from tests.support.smtp import MailServer
@@ -37,12 +38,12 @@ def test_no_mail_leaves_until_the_recipients_are_confirmed(session, admin, smtp,
     start_experiment(session, arms=("control=popular:90", "bold=random:10"))
 
     confirmation = after_job(admin.post("/sends", data={"key": "w1"})).text
-    running.take_turns(session)
+    driver.take_turns(session)
     assert all(said in confirmation for said in (">27<", ">3<", "Send 30 emails", "real addresses"))
     assert smtp.received == []
 
     assert "0 of 30 done" in admin.post("/sends/w1/start", follow_redirects=True).text
-    running.take_turns(session)
+    driver.take_turns(session)
     assert len(smtp.received) == 30
     assert "data-live" not in admin.get("/sends/w1").text
     assert "finished" in admin.get("/sends?q=W1").text
@@ -58,11 +59,11 @@ def test_a_confirmation_for_the_outbox_sends_no_real_mail(session, admin, users,
     with MailServer() as smtp:
         configure(mail={"url": smtp.url})
         assert "Nothing was sent" in admin.post("/sends/w1/start", data=stale, follow_redirects=True).text
-        running.take_turns(session)
+        driver.take_turns(session)
         assert smtp.received == []
 
         admin.post("/sends/w1/start", data=as_shown())
-        running.take_turns(session)
+        driver.take_turns(session)
     assert len(smtp.received) == 30
 
 

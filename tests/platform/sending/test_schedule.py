@@ -3,11 +3,12 @@ from datetime import UTC, datetime, time, timedelta
 import pytest
 
 from digestlab import clock
-from digestlab.sending import running, unattended
-from digestlab.sending.lookup import get_send
-from digestlab.sending.schedule import next_occurrence
-from digestlab.sending.tables import Schedule
-from digestlab.sending.tasks import follow_schedule
+from digestlab.record.sends import get_send
+from digestlab.scheduling import sends
+from digestlab.scheduling.schedule import next_occurrence
+from digestlab.scheduling.tables import Schedule
+from digestlab.scheduling.tasks import follow_schedule
+from digestlab.sending.dispatch import driver
 from tests.support.factories import make_documents, make_reads
 from tests.support.sends import prepare_send, start_send, states_of
 
@@ -24,7 +25,7 @@ def worker_at(session, cli, run_jobs, users, admin):
         clock.stop_at(moment)
         follow_schedule(session)
         run_jobs()
-        running.take_turns(session)
+        driver.take_turns(session)
         follow_schedule(session)
 
     return work
@@ -121,7 +122,7 @@ def test_a_running_send_from_a_restored_backup_waits_for_an_operator(session, sm
     send = start_send(session)
     clock.stop_at(clock.now() + timedelta(days=1))
 
-    running.take_turns(session)
+    driver.take_turns(session)
 
     assert (send.state, smtp.received) == ("held", [])
 
@@ -158,7 +159,7 @@ def test_admins_hear_of_a_scheduled_send_that_fails(smtp, configure, worker_at):
 
 
 def test_admins_hear_once_of_a_failure_that_nobody_foresaw(smtp, worker_at, monkeypatch):
-    monkeypatch.setattr(unattended, "prepare", lambda *_: 1 / 0)
+    monkeypatch.setattr(sends, "prepare", lambda *_: 1 / 0)
 
     worker_at(DUE)
     worker_at(DUE + timedelta(minutes=1))

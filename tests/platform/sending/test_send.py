@@ -11,11 +11,11 @@ from digestlab import clock
 from digestlab.audience.suppressions import suppress
 from digestlab.catalog.tables import Document
 from digestlab.experiments.tables import Assignment
-from digestlab.sending import preparing
-from digestlab.sending.links import current_links
-from digestlab.sending.lookup import get_send
-from digestlab.sending.outbox import outbox_folder, read_message
-from digestlab.sending.tables import Delivery, ExperimentSend, Send
+from digestlab.mail.outbox import outbox_folder, read_message
+from digestlab.record.sends import get_send
+from digestlab.record.tables import Delivery, ExperimentSend, Send
+from digestlab.sending.lists import preparation
+from digestlab.tracking.links import current_links
 from digestlab_recommenders import recommender_type
 from tests.support.experiments import arms_by_user, start_experiment
 from tests.support.factories import make_documents, make_reads, make_users
@@ -151,7 +151,7 @@ def test_deliveries_carry_their_arm_and_late_joiners_get_one(session, cli, users
 
 
 def test_no_arm_goes_out_earlier(session, documents, monkeypatch):
-    monkeypatch.setattr(preparing, "USERS_PER_BLOCK", 400)
+    monkeypatch.setattr(preparation, "USERS_PER_BLOCK", 400)
     make_users(session, 800)
     control = start_experiment(session).arms[0]
     prepare_send(session)
@@ -164,7 +164,7 @@ def test_no_arm_goes_out_earlier(session, documents, monkeypatch):
 
 def test_a_failing_arm_stops_the_send_before_any_mail(session, cli, smtp, users, monkeypatch):
     start_experiment(session)
-    monkeypatch.setattr(preparing, "USERS_PER_BLOCK", 10)
+    monkeypatch.setattr(preparation, "USERS_PER_BLOCK", 10)
     rank, calls = recommender_type("random").rank, []
 
     def fails_on_a_later_block(self, block, count):
@@ -185,15 +185,15 @@ def test_a_failing_arm_stops_the_send_before_any_mail(session, cli, smtp, users,
 
 
 def test_preparing_goes_on_from_the_block_where_it_died(session, cli, users, monkeypatch):
-    monkeypatch.setattr(preparing, "USERS_PER_BLOCK", 10)
+    monkeypatch.setattr(preparation, "USERS_PER_BLOCK", 10)
 
     def dies(stage, done=0, total=None):
         if done == 20:
             raise MemoryError
 
-    send = preparing.create_send(session, "w1")
+    send = preparation.create_send(session, "w1")
     with pytest.raises(MemoryError):
-        preparing.prepare(session, send, lambda *_: None, dies)
+        preparation.prepare(session, send, dies)
     kept = {key: delivery.public_id for key, delivery in deliveries_by_user(session).items()}
 
     assert cli.json("send", "w1")["recipients"] == 30

@@ -15,11 +15,11 @@ from flask import Flask, request
 from pydantic import ValidationError
 
 from digestlab.errors import InputError
-from digestlab.sending.addresses import Sender
-from digestlab.sending.mime import Content, MessageWriter
-from digestlab.sending.server import Server
-from digestlab.sending.smtp import SmtpTransport
-from digestlab.sending.transport import Fate, MisconfiguredError, TransportError
+from digestlab.mail.addresses import Sender
+from digestlab.mail.mime import Content, MessageWriter
+from digestlab.mail.server import Server
+from digestlab.mail.smtp import SmtpTransport
+from digestlab.mail.transport import Fate, MisconfiguredError, TransportError
 from digestlab.settings.mail import MailSettings
 from tests.support.clients import serving
 from tests.support.smtp import HANG_UP, MailServer

@@ -7,8 +7,8 @@ import pytest
 from sqlalchemy import func, select
 
 from digestlab.audience.tables import User
-from digestlab.sending.links import Links, current_links
 from digestlab.tracking.endpoint import client_of
+from digestlab.tracking.links import Links, current_links
 from digestlab.tracking.tables import Event
 from tests.support.tracking import BROWSER, make_inboxes
 

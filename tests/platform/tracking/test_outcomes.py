@@ -7,10 +7,10 @@ from digestlab import clock
 from digestlab.audience.tables import PastEmail
 from digestlab.catalog.tables import Read
 from digestlab.database import current_database
-from digestlab.importing.running import import_records
+from digestlab.importing.pipeline import import_records
+from digestlab.record.history import past_deliveries
+from digestlab.record.tables import Channel, DeliveryState, Send
 from digestlab.sending.importers import DELIVERIES
-from digestlab.sending.tables import Channel, DeliveryState, Send
-from digestlab.tracking.history import past_deliveries
 from digestlab.tracking.outcomes import settle
 from digestlab.tracking.tables import Event, EventKind
 from tests.support.factories import saved

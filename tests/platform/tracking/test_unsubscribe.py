@@ -6,8 +6,8 @@ from sqlalchemy import select
 from digestlab.audience.importers import USERS
 from digestlab.audience.tables import User
 from digestlab.audience.users import is_mailable
-from digestlab.importing.running import import_records
-from digestlab.sending.links import NO_DELIVERY, current_links
+from digestlab.importing.pipeline import import_records
+from digestlab.tracking.links import NO_DELIVERY, current_links
 
 ONE_CLICK = {"List-Unsubscribe": "One-Click"}
 

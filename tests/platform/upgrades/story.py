@@ -17,7 +17,7 @@ from digestlab import clock
 from digestlab.app import create_app
 from digestlab.database import current_session
 from digestlab.features import load_parts
-from digestlab.jobs.running import run_job
+from digestlab.jobs.lifecycle import run_job
 from digestlab.settings import Settings
 from tests.support.clients import Client, Terminal
 from tests.support.smtp import MailServer

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from digestlab.experiments import tasks
+from digestlab.experiments.enrolment import enrol_late_joiners
 from tests.support.experiments import make_history, start_experiment
 from tests.support.factories import make_documents, make_users
 from tests.support.results import audience, record_send, wait
@@ -34,7 +34,7 @@ def spring(session):
     rng = np.random.default_rng(3)
     for week in range(3):
         make_users(session, 30 * week, prefix=f"late{week}-")
-        tasks.enrol_late_joiners(session)
+        enrol_late_joiners(session)
         record_send(session, experiment, simulated_emails(audience(session, experiment), rng))
         wait()
     return experiment

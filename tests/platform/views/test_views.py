@@ -6,8 +6,7 @@ import pytest
 from sqlalchemy import inspect
 
 from digestlab import formats
-from digestlab.sending.tables import SendState
-from digestlab.tracking.tables import Outcome
+from digestlab.record.tables import Outcome, SendState
 from digestlab.views.shapes import VIEWS
 from tests.support.experiments import start_experiment
 from tests.support.factories import make_documents, make_users, saved

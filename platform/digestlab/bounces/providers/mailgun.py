@@ -11,7 +11,7 @@ from digestlab import clock
 from digestlab.bounces.providers.payloads import ForgedError, Moment, judged
 from digestlab.bounces.reports import Report, is_first_receipt, public_id_in
 from digestlab.mail.refusals import Reason
-from digestlab.sending.composing import PROVIDER_VARIABLE
+from digestlab.sending.content.composer import PROVIDER_VARIABLE
 from digestlab.tracking.tables import EventKind
 
 SIGNATURE_SECONDS = 86_400

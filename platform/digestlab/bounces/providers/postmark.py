@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from digestlab.bounces.providers.payloads import ForgedError, Moment, judged
 from digestlab.bounces.reports import Reactivation, Report, public_id_in
 from digestlab.mail.refusals import Reason
-from digestlab.sending.composing import PROVIDER_VARIABLE
+from digestlab.sending.content.composer import PROVIDER_VARIABLE
 from digestlab.tracking.tables import EventKind
 
 # The types left out, such as AutoResponder, are not failures.

@@ -15,7 +15,7 @@ from sqlalchemy.orm import Session
 from digestlab.bounces.providers.payloads import ForgedError, Moment, judged
 from digestlab.bounces.reports import Report, public_id_in
 from digestlab.mail.refusals import Reason, classify
-from digestlab.sending.composing import PROVIDER_VARIABLE
+from digestlab.sending.content.composer import PROVIDER_VARIABLE
 from digestlab.tracking.tables import EventKind
 
 _EVENTS = {

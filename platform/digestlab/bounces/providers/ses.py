@@ -9,8 +9,8 @@ from sqlalchemy.orm import Session
 from digestlab.bounces.providers import sns
 from digestlab.bounces.providers.payloads import Moment, judged
 from digestlab.bounces.reports import Report, public_id_in
+from digestlab.mail.mime import DELIVERY_HEADER
 from digestlab.mail.refusals import Reason
-from digestlab.sending.mime import DELIVERY_HEADER
 from digestlab.tracking.tables import EventKind
 
 # By bounceSubType.

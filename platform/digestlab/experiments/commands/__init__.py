@@ -1,21 +1,21 @@
 import click
 
-from digestlab.experiments.commands import preparing, running, showing
+from digestlab.experiments.commands import drafts, lifecycle, showing
 
 experiment = click.Group(
     "experiment",
     [
-        preparing.create,
-        preparing.edit,
-        preparing.delete,
-        preparing.plan,
-        preparing.replay,
-        running.allocate,
-        running.check,
-        running.start,
-        running.stop,
-        running.rollout,
-        running.undo_rollout,
+        drafts.create,
+        drafts.edit,
+        drafts.delete,
+        drafts.plan,
+        drafts.replay,
+        lifecycle.allocate,
+        lifecycle.check,
+        lifecycle.start,
+        lifecycle.stop,
+        lifecycle.rollout,
+        lifecycle.undo_rollout,
         showing.list_experiments,
         showing.show,
         showing.assignments,

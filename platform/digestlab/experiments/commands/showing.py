@@ -9,8 +9,8 @@ from digestlab import formats
 from digestlab.database import current_session
 from digestlab.experiments.description import describe
 from digestlab.experiments.lookup import assignments_of, get_experiment
+from digestlab.experiments.summaries import plan_facts
 from digestlab.experiments.tables import Assignment, Experiment
-from digestlab.experiments.wording import plan_facts
 from digestlab.files.writers import stream_csv
 from digestlab.terminal import json_option, print_json, print_table, warn
 

@@ -1,6 +1,6 @@
 from flask import Blueprint
 
-from digestlab.experiments.wording import RATE_NAMES, sends_made
+from digestlab.experiments.summaries import RATE_NAMES, sends_made
 
 pages = Blueprint("experiments", "digestlab.experiments", template_folder="templates")
 pages.add_app_template_filter(sends_made)

@@ -16,7 +16,7 @@ from digestlab.experiments.definition import (
     revise_plan,
 )
 from digestlab.experiments.plan import Harm, Plan
-from digestlab.experiments.routing import Treatment
+from digestlab.newsletters.treatments import Treatment
 from digestlab.recommending.recipes import make_recipe, recipe_names
 
 Form = Mapping[str, str]

@@ -6,12 +6,12 @@ from markupsafe import Markup
 
 from digestlab.database import current_session
 from digestlab.experiments.check import Check, last_check
-from digestlab.experiments.launching import launch
 from digestlab.experiments.lookup import get_experiment
 from digestlab.experiments.pages.blueprint import pages
 from digestlab.experiments.plan import plan_of
 from digestlab.experiments.replay import last_replay
-from digestlab.experiments.wording import RATE_NAMES, replay_summary
+from digestlab.experiments.summaries import RATE_NAMES, replay_summary
+from digestlab.experiments.tasks import launch
 from digestlab.web.plots import Estimate, Series, interval_plot, line_plot
 
 NEGLIGIBLE_DIFFERENCE = 0.1

@@ -7,19 +7,18 @@ from sqlalchemy.orm import selectinload
 
 from digestlab.database import current_session
 from digestlab.errors import InputError
-from digestlab.experiments import drafts, lifecycle, rollouts, tasks
+from digestlab.experiments import drafts, lifecycle, rollouts
 from digestlab.experiments.changes import require_unstarted
 from digestlab.experiments.check import last_check
 from digestlab.experiments.description import describe
-from digestlab.experiments.launching import launch
-from digestlab.experiments.lookup import changes_of, get_arm, get_experiment
+from digestlab.experiments.lookup import changes_of, get_arm, get_experiment, sends_made
 from digestlab.experiments.pages.blueprint import pages
-from digestlab.experiments.reach import default_reach
+from digestlab.experiments.rollouts import default_reach
 from digestlab.experiments.routing import default_treatment, rollout_in_force
+from digestlab.experiments.summaries import plan_facts
 from digestlab.experiments.tables import Experiment, Rollout
-from digestlab.experiments.wording import plan_facts
-from digestlab.progress import silent
-from digestlab.results.verdicts import current_verdict, known_verdict, quick_verdict
+from digestlab.experiments.tasks import launch
+from digestlab.results.verdicts import current_verdict, known_verdict, quick_verdict, roll_out_arm
 from digestlab.settings import current_settings
 from digestlab.web.paging import page_of
 from digestlab_analysis import Decision, Verdict
@@ -57,7 +56,7 @@ def show(key: str) -> str:
         default=_name_of(rollout_in_force(session)),
         earlier_default=_name_of(earlier),
         reach=described.rolled_out and default_reach(session, experiment),
-        sends_made=tasks.sends_made(session, experiment),
+        sends_made=sends_made(session, experiment),
         changes=changes_of(session, experiment),
     )
 
@@ -71,7 +70,7 @@ def _suggested_arm(experiment: Experiment, verdict: Verdict | None) -> str:
 
 def _name_of(rollout: Rollout | None) -> str:
     """The recommender that is the default under a rollout, or under none."""
-    return rollout.arm.recipe["name"] if rollout else current_settings().digest.recommender
+    return rollout.treatment.recipe.name if rollout else current_settings().digest.recommender
 
 
 @pages.post("/experiments/<key>/start")
@@ -116,7 +115,7 @@ def roll_out(key: str) -> ResponseReturnValue:
     session = current_session()
     experiment = get_experiment(session, key)
     try:
-        tasks.roll_out(session, silent, key, _chosen_arm(), request.form.get("reason"))
+        roll_out_arm(session, key, _chosen_arm(), request.form.get("reason"))
     except InputError as error:
         return _refused(key, error)
     if (reach := default_reach(session, experiment)).users:  # Otherwise the overview has a warning.

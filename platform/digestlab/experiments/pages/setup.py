@@ -19,12 +19,11 @@ from digestlab.experiments.pages.blueprint import pages
 from digestlab.experiments.pages.forms import arm_fields, plan_fields, read_arms, read_definition, read_plan
 from digestlab.experiments.plan import Plan, Rate, plan_of
 from digestlab.experiments.planner import Outlook, outlook, outlook_of
-from digestlab.experiments.routing import default_treatment, treatment_of
+from digestlab.experiments.routing import default_treatment
+from digestlab.experiments.summaries import outlook_basis, outlook_rows
 from digestlab.experiments.tables import Experiment, ExperimentKind, ExperimentState
-from digestlab.experiments.wording import outlook_basis, outlook_rows
 from digestlab.quotations.models import model_names
 from digestlab.recommending.recipes import recipe_names
-from digestlab.tracking.history import past_deliveries
 from digestlab.web.access import admin_only, any_operator
 from digestlab.web.plots import Series, line_plot
 
@@ -72,7 +71,7 @@ def _form(
 
 
 def _arms_of(session: Session, experiment: Experiment) -> list[dict[str, str]]:
-    return [arm_fields(session, arm.name, arm.weight, treatment_of(arm)) for arm in experiment.arms]
+    return [arm_fields(session, arm.name, arm.weight, arm.treatment) for arm in experiment.arms]
 
 
 def _usual_arms(session: Session) -> list[dict[str, str]]:
@@ -120,7 +119,7 @@ def outlook_of_form() -> str:
             raise InputError("Interleaving finds a preference, not a lift. Every user gets both arms.")
         source = get_experiment(session, definition.groups_from) if definition.groups_from else None
         weights = drafts.weights_of(definition, source)
-        return _shown(outlook(session, definition.plan, weights, past_deliveries, groups=source))
+        return _shown(outlook(session, definition.plan, weights, groups=source))
     except InputError as error:
         return render_template("experiments/outlook.html", problem=error.message)
 
@@ -137,7 +136,7 @@ def outlook_of_experiment(key: str) -> str:
         if "name-0" in request.form:
             defined = define(key=key, kind=experiment.kind, arms=read_arms(request.form))
             weights = drafts.weights_of(defined, experiment.groups_from)
-        return _shown(outlook_of(session, experiment, plan, past_deliveries, weights=weights))
+        return _shown(outlook_of(session, experiment, plan, weights=weights))
     except InputError as error:
         return render_template("experiments/outlook.html", problem=error.message)
 

@@ -11,15 +11,14 @@ from digestlab.audience.tables import User
 from digestlab.database import current_session
 from digestlab.errors import InputError, NotFoundError
 from digestlab.experiments.lookup import get_experiment
-from digestlab.jobs.running import start_job
-from digestlab.recommending.edition import why_no_candidates
+from digestlab.jobs.lifecycle import start_job
+from digestlab.mail.mime import Content
+from digestlab.mail.outbox import NOTICES, outbox_file, read_message
+from digestlab.mail.server import has_server
+from digestlab.recommending.candidates import why_no_candidates
+from digestlab.record.sends import get_send
 from digestlab.sending import previews
-from digestlab.sending.lookup import get_send
-from digestlab.sending.mime import Content
-from digestlab.sending.outbox import NOTICES, outbox_file, read_message
-from digestlab.sending.pages.blueprint import pages, render_with_emails
-from digestlab.sending.pages.forms import as_of_field, finished_job
-from digestlab.sending.server import has_server
+from digestlab.sending.pages.blueprint import as_of_field, finished_job, pages, render_with_emails
 from digestlab.web.access import admin_only
 
 

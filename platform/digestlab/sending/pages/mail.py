@@ -12,14 +12,15 @@ from sqlalchemy import select
 
 from digestlab.database import current_session
 from digestlab.errors import InputError
-from digestlab.sending import schedule, server
-from digestlab.sending.addresses import Sender
-from digestlab.sending.authentication import check_sender
-from digestlab.sending.channels import link_warnings, set_up_warnings, why_links_are_dead
-from digestlab.sending.outbox import NOTICES, latest_notices
+from digestlab.mail import server
+from digestlab.mail.addresses import Sender
+from digestlab.mail.dns import check_sender
+from digestlab.mail.outbox import NOTICES, latest_notices
+from digestlab.record.tables import Channel, Send
+from digestlab.scheduling import schedule
+from digestlab.sending.dispatch.channels import link_warnings, set_up_warnings, why_links_are_dead
 from digestlab.sending.pages.blueprint import pages
 from digestlab.sending.previews import mail_greeting
-from digestlab.sending.tables import Channel, Send
 from digestlab.settings import current_settings
 from digestlab.web.access import is_admin
 

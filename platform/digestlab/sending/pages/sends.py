@@ -10,20 +10,20 @@ from digestlab.audit.log import history_of
 from digestlab.database import current_session
 from digestlab.errors import ConflictError, InputError
 from digestlab.files.writers import Format, download_table
-from digestlab.jobs.running import start_job
-from digestlab.recommending.edition import why_no_candidates
-from digestlab.sending import control, exporting
-from digestlab.sending.channels import why_links_are_dead
-from digestlab.sending.lookup import audit_subject, deliveries_of, find_send, get_send, in_state, weekly_key
-from digestlab.sending.pages.blueprint import pages
-from digestlab.sending.pages.forms import as_of_field, finished_job
-from digestlab.sending.premises import changes_since_prepared, why_outdated
-from digestlab.sending.preparing import create_send, discard_lists
-from digestlab.sending.report import common_errors, outline, report
-from digestlab.sending.schedule import current_schedule, outlook
-from digestlab.sending.server import current_server
-from digestlab.sending.summary import Summary
-from digestlab.sending.tables import Channel, Delivery, DeliveryState, Send, SendState
+from digestlab.jobs.lifecycle import start_job
+from digestlab.mail.server import current_server
+from digestlab.recommending.candidates import why_no_candidates
+from digestlab.record.sends import audit_subject, find_send, get_send, in_state
+from digestlab.record.tables import Channel, Delivery, DeliveryState, Send, SendState
+from digestlab.scheduling.schedule import current_schedule, outlook, weekly_key
+from digestlab.sending.dispatch import control
+from digestlab.sending.dispatch import export as exporting
+from digestlab.sending.dispatch.channels import why_links_are_dead
+from digestlab.sending.dispatch.report import common_errors, deliveries_of, outline, report
+from digestlab.sending.lists.preparation import create_send, discard_lists
+from digestlab.sending.lists.staleness import changes_since_prepared, why_outdated
+from digestlab.sending.lists.summary import Summary
+from digestlab.sending.pages.blueprint import as_of_field, finished_job, pages
 from digestlab.settings import current_settings
 from digestlab.web.access import admin_only
 from digestlab.web.paging import page_of

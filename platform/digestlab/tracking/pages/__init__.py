@@ -3,8 +3,8 @@ from typing import cast
 from flask import Blueprint, Flask, current_app
 from flask.blueprints import BlueprintSetupState
 
-from digestlab.sending.links import CLICK_PATH, PIXEL_PATH, UNSUBSCRIBE_PATH
 from digestlab.tracking.endpoint import TrackingEndpoint
+from digestlab.tracking.links import CLICK_PATH, PIXEL_PATH, UNSUBSCRIBE_PATH
 from digestlab.tracking.pages import events, unsubscribe
 from digestlab.web.access import public
 

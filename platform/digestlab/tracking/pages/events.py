@@ -4,8 +4,8 @@ from flask import redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from digestlab.database import current_session
-from digestlab.jobs.running import start_job
-from digestlab.sending.lookup import get_send
+from digestlab.jobs.lifecycle import start_job
+from digestlab.record.sends import get_send
 from digestlab.settings import current_settings
 from digestlab.tracking.outcomes import settle
 from digestlab.tracking.spool import current_spool

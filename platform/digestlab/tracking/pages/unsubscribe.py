@@ -7,9 +7,9 @@ from flask.typing import ResponseReturnValue
 from sqlalchemy.exc import OperationalError
 
 from digestlab.database import close_session, current_session
-from digestlab.sending.links import NO_DELIVERY, current_links
-from digestlab.sending.server import current_sender
+from digestlab.mail.server import current_sender
 from digestlab.tracking.hits import Hit
+from digestlab.tracking.links import NO_DELIVERY, current_links
 from digestlab.tracking.recorder import Kept
 from digestlab.tracking.tables import EventKind
 from digestlab.tracking.unsubscribing import recipient_of

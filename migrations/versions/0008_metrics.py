@@ -1,0 +1,8 @@
+"""Changes to the tables of metrics."""
+
+revision = "0008"
+down_revision = "0007"
+
+
+def upgrade() -> None:
+    pass

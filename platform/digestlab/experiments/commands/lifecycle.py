@@ -1,0 +1,140 @@
+"""Commands that move an experiment along, from its allocation to its rollout."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+import click
+
+from digestlab import formats
+from digestlab.database import current_session
+from digestlab.errors import ConflictError
+from digestlab.experiments import lifecycle, rollouts, tasks
+from digestlab.experiments.changes import ReasonNeededError
+from digestlab.experiments.check import Check
+from digestlab.experiments.lookup import get_experiment
+from digestlab.experiments.rollouts import default_reach
+from digestlab.experiments.routing import default_treatment
+from digestlab.results.verdicts import roll_out_arm
+from digestlab.terminal import Moment, json_option, print_json, print_table, terminal_progress, warn
+
+
+@contextmanager
+def _reason_by(flag: str) -> Iterator[None]:
+    try:
+        yield
+    except ReasonNeededError as error:
+        raise ConflictError(f"{error.message} Give your reason with {flag}.") from None
+
+
+@click.command()
+@click.argument("key")
+@click.option(
+    "--redraw", is_flag=True, help="Discard the groups and draw others. Logged, and only before the start."
+)
+@json_option
+def allocate(key: str, redraw: bool, as_json: bool) -> None:
+    """Assign the users who have no arm yet. Nobody else moves."""
+    session = current_session()
+    replacing = get_experiment(session, key).redraws if redraw else None
+    with terminal_progress() as progress:
+        enrolment = tasks.allocate(session, progress, key, replacing)
+    if enrolment.elsewhere:
+        warn(f"{enrolment.elsewhere:,} users are left out while they are in another experiment.")
+    if as_json:
+        return print_json(enrolment)
+    rows = [(arm, formats.number(users)) for arm, users in enrolment.users_by_arm.items()]
+    return print_table(["Arm", "Users"], rows, f"Users added: {enrolment.added:,}")
+
+
+@click.command()
+@click.argument("key")
+@json_option
+def check(key: str, as_json: bool) -> None:
+    """Compare the groups on past sends. It exits 0 whatever it finds."""
+    with terminal_progress() as progress:
+        found = tasks.check(current_session(), progress, key)
+    for warning in found.warnings:
+        warn(warning)
+    (print_json if as_json else _print_check)(found)
+
+
+def _print_check(found: Check) -> None:
+    counts = [
+        (arm.name, *map(formats.number, (arm.users, arm.delivered, arm.opened, arm.clicked)))
+        for arm in found.arms
+    ]
+    print_table(["Arm", "Users", "Past emails", "Opened", "Clicked"], counts)
+    rates = [
+        (
+            row.metric,
+            row.arm,
+            formats.percent(row.value, 2),
+            formats.percent(row.control_value, 2),
+            formats.points_interval(row.difference_ci),
+            formats.p_value(row.p_value),
+        )
+        for row in found.comparisons
+        if row.difference is not None
+    ]
+    if rates:
+        print_table(["Metric", "Arm", "Rate", "Control", "Difference, 95%", "p"], rates)
+    joint = "" if found.p_value is None else f" Joint test, p-value: {formats.p_value(found.p_value)}."
+    click.echo(found.reason + joint)
+
+
+@click.command()
+@click.argument("key")
+@click.option(
+    "--override", metavar="REASON", help="Start even if the groups are unlike. The reason is recorded."
+)
+@click.option(
+    "--as-of", type=Moment(), help="For a replay: fit recommenders that learn on what came before this."
+)
+@json_option
+def start(key: str, override: str | None, as_of: datetime | None, as_json: bool) -> None:
+    """Check the groups, freeze the plan and the arms, and take part in every send from now on."""
+    session = current_session()
+    with terminal_progress() as progress, _reason_by("--override"):
+        found = tasks.start(session, progress, key, override, as_of)
+    if not found.balanced and not get_experiment(session, key).is_interleaving:
+        warn(f"Started without groups that are shown to be alike. {found.reason}")
+    for warning in found.warnings:
+        warn(warning)
+    if as_json:
+        return print_json(found)
+    return click.echo(f"{key} is running. Users: {sum(arm.users for arm in found.arms):,}.")
+
+
+@click.command()
+@click.argument("key")
+def stop(key: str) -> None:
+    """Free the users. Open attribution windows go on counting."""
+    session = current_session()
+    lifecycle.stop(session, get_experiment(session, key))
+    click.echo(f"{key} is stopped.")
+
+
+@click.command()
+@click.argument("key")
+@click.argument("arm")
+@click.option("--reason", help="Why, for the record. Needed unless the verdict is to ship this arm.")
+def rollout(key: str, arm: str, reason: str | None) -> None:
+    """Make an arm the default for users in no experiment. It stops this one."""
+    session = current_session()
+    with _reason_by("--reason"):
+        roll_out_arm(session, key, arm, reason)
+    click.echo(
+        f"{arm} is now the default, and {key} is stopped. To go back: digestlab experiment undo-rollout {key}"
+    )
+    reach = default_reach(session, get_experiment(session, key))
+    (click.echo if reach.users else warn)(str(reach))
+
+
+@click.command()
+@click.argument("key")
+def undo_rollout(key: str) -> None:
+    """Bring back the default from before this experiment's rollout."""
+    session = current_session()
+    rollouts.undo_rollout(session, get_experiment(session, key))
+    click.echo(f"The default is {default_treatment(session).recipe.name} again.")

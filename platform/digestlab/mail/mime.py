@@ -1,0 +1,109 @@
+"""Write messages as bytes. `EmailMessage` costs more than all the rest of sending, and encodes a long
+List-Unsubscribe, which makes Gmail hide its button.
+"""
+
+import re
+from base64 import b64encode
+from binascii import b2a_qp
+from collections.abc import Mapping
+from dataclasses import dataclass
+from email.utils import format_datetime, quote
+from uuid import UUID
+
+from digestlab import clock
+from digestlab.mail.addresses import Sender, wire_address
+from digestlab.mail.dkim import Signer
+from digestlab.settings.mail import MailSettings
+
+DELIVERY_HEADER = "X-Digestlab-Delivery"
+LONGEST_SUBJECT = 250
+
+# Quoted-printable text never holds "=_", so no content can pass for the boundary.
+_BOUNDARY = "=_digestlab"
+_ALTERNATIVES = {"Content-Type": f'multipart/alternative; boundary="{_BOUNDARY}"'}
+_TEXT, _HTML = (
+    {"Content-Type": f"text/{subtype}; charset=utf-8", "Content-Transfer-Encoding": "quoted-printable"}
+    for subtype in ("plain", "html")
+)
+_BLANKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
+# Up to 39 bytes, ending where a UTF-8 character ends. Encoded, they fit on a line of 76.
+_WORD = re.compile(rb".{1,39}(?![\x80-\xbf])", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Content:
+    subject: str
+    text: str
+    html: str = ""
+
+
+@dataclass(frozen=True)
+class Message:
+    """An email and its envelope."""
+
+    id: UUID
+    return_path: str
+    recipient: str
+    data: bytes
+
+
+class MessageWriter:
+    """Writes the messages of one sender, and signs them when a DKIM key is set."""
+
+    def __init__(self, sender: Sender, settings: MailSettings) -> None:
+        self._sender = sender
+        self._return_path = Sender.parse(settings.bounce_address or sender.address).address
+        name = f'"{quote(sender.name)}"' if _is_plain(sender.name) else _encoded(sender.name)
+        self._from = f"{name} <{sender.address}>" if sender.name else sender.address
+        self._routing = {"X-PM-Message-Stream": settings.postmark_stream} if settings.postmark_stream else {}
+        dkim = settings.dkim
+        self._signer = dkim.key_file and Signer(dkim.key_file, dkim.selector, dkim.domain or sender.domain)
+
+    def write(self, message_id: UUID, address: str, content: Content, headers: Mapping[str, str]) -> Message:
+        """`headers` go in as they are, so their values must be our own and not a user's text."""
+        recipient, subject = wire_address(address), one_line(content.subject)[:LONGEST_SUBJECT].rstrip()
+        fields = {
+            "From": self._from,
+            "To": recipient,
+            "Subject": subject if _is_plain(subject) else _encoded(subject),
+            "Date": format_datetime(clock.now()),
+            "Message-ID": f"<{message_id}@{self._sender.domain}>",
+            "MIME-Version": "1.0",
+            **headers,
+            **self._routing,
+            **(_ALTERNATIVES if content.html else _TEXT),
+        }
+        body = _body(content)
+        signature = self._signer.header(fields, body) if self._signer else b""
+        return Message(message_id, self._return_path, recipient, signature + _head(fields) + body)
+
+
+def one_line(text: str) -> str:
+    return _BLANKS.sub(" ", text).strip()
+
+
+def _is_plain(text: str) -> bool:
+    return text.isascii() and text.isprintable() and "=?" not in text
+
+
+def _encoded(text: str) -> str:
+    """RFC 2047 encoded words, one to a line."""
+    return "\r\n ".join([f"=?utf-8?b?{b64encode(word).decode()}?=" for word in _WORD.findall(text.encode())])
+
+
+def _head(fields: Mapping[str, str]) -> bytes:
+    return "".join([f"{name}: {value}\r\n" for name, value in fields.items()]).encode() + b"\r\n"
+
+
+def _body(content: Content) -> bytes:
+    text = _printable(content.text)
+    if not content.html:
+        return text
+    line = f"--{_BOUNDARY}".encode()
+    parts = [line, b"\r\n", _head(_TEXT), text, line, b"\r\n", _head(_HTML), _printable(content.html)]
+    return b"".join([*parts, line, b"--\r\n"])
+
+
+def _printable(text: str) -> bytes:
+    encoded = b2a_qp(text.encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
+    return encoded.replace(b"\n", b"\r\n") + b"\r\n"

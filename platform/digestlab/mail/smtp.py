@@ -1,0 +1,206 @@
+"""One reusable SMTP connection, which tells a message that has not gone from one that may have."""
+
+import smtplib
+import ssl
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from digestlab.mail import oauth
+from digestlab.mail.addresses import without_addresses
+from digestlab.mail.mime import Message, one_line
+from digestlab.mail.refusals import Reason, classify
+from digestlab.mail.server import Server
+from digestlab.mail.transport import Fate, MisconfiguredError, Reply, TransportError
+from digestlab.settings.mail import MailSettings
+
+CONNECT_SECONDS = 20
+GOODBYE_SECONDS = 2
+_CLOSING = 421
+_LONGEST_REASON = 300
+# What versions of OpenSSL call a greeting in plain text.
+_NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE", "UNKNOWN_PROTOCOL", "PACKET_LENGTH_TOO_LONG")
+
+
+class SmtpTransport:
+    def __init__(self, server: Server, settings: MailSettings, own_name: str) -> None:
+        self._server, self._settings = server, settings
+        self._own_name = own_name
+        self._client: smtplib.SMTP | None = None
+
+    def open(self) -> None:
+        try:
+            self._connect()
+        except (OSError, UnicodeError) as error:
+            explanation = self._explained(error)
+            self._hang_up()
+            lasting = isinstance(error, ssl.SSLCertVerificationError | oauth.TokenRefusedError)
+            lasting = lasting or _refuses_login(error) or self._speaks_no_tls(error)
+            kind = MisconfiguredError if lasting else TransportError
+            raise kind(f"Can't use the mail server {self._server}: {explanation}") from error
+
+    def deliver(self, message: Message) -> Reply:
+        if self._client:
+            reply = self._attempt(self._client, message)
+            # A server that hangs up after so many messages has nothing against this one.
+            if self._client or reply.fate is not Fate.DEFERRED:
+                return reply
+        self.open()
+        assert self._client
+        return self._attempt(self._client, message)
+
+    def close(self) -> None:
+        if self._client and self._client.sock:
+            with suppress(OSError):
+                self._client.sock.settimeout(GOODBYE_SECONDS)
+                self._client.quit()
+        self._hang_up()
+
+    def _speaks_no_tls(self, error: Exception) -> bool:
+        return self._server.tls and isinstance(error, ssl.SSLError) and error.reason in _NOT_TLS
+
+    def _explained(self, error: Exception) -> str:
+        in_settings = bool(self._settings.url)
+        if self._speaks_no_tls(error):
+            change = "Start mail.url with smtp://" if in_settings else "Set Security to STARTTLS"
+            return f"that port doesn't start with TLS. {change}, or use the server's TLS port, usually 465."
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return (
+                f"its certificate is not trusted ({error.verify_message.rstrip('.')}). "
+                "Check the host's name. If the certificate is your own, name it in mail.ca_file."
+            )
+        # A port that starts with TLS waits for us, while we wait for its greeting.
+        if isinstance(error, smtplib.SMTPServerDisconnected) and not (self._client or self._server.tls):
+            change = "start mail.url with smtps://" if in_settings else "set Security to TLS"
+            return f"it sent no greeting. If that port starts with TLS, as 465 does, {change}."
+        return f"{_cause(error)}."
+
+    def _connect(self) -> None:
+        server, timeout = self._server, min(CONNECT_SECONDS, self._settings.timeout_seconds)
+        if server.tls:
+            context = _tls_context(self._settings.ca_file)
+            client: smtplib.SMTP = smtplib.SMTP_SSL(
+                server.host, server.port, self._own_name, timeout=timeout, context=context
+            )
+        else:
+            client = smtplib.SMTP(server.host, server.port, self._own_name, timeout)
+        self._client = client
+        client.ehlo_or_helo_if_needed()
+        if not server.tls and client.has_extn("starttls"):
+            client.starttls(context=_tls_context(self._settings.ca_file))
+            client.ehlo_or_helo_if_needed()
+        if server.username:
+            if not isinstance(client.sock, ssl.SSLSocket):
+                raise smtplib.SMTPNotSupportedError(
+                    "it offers no STARTTLS, and a login is never sent without TLS"
+                )
+            self._log_in(client)
+        assert client.sock
+        client.sock.settimeout(self._settings.timeout_seconds)
+        client.command_encoding = "utf-8"
+
+    def _log_in(self, client: smtplib.SMTP) -> None:
+        settings = self._settings.oauth
+        if not settings.token_url:
+            client.login(self._server.username, self._server.password)
+            return
+        proof = f"user={self._server.username}\x01auth=Bearer {oauth.access_token(settings)}\x01\x01"
+        try:
+            # A challenge holds the cause of a refusal, and takes an empty answer.
+            client.auth("XOAUTH2", lambda challenge=None: "" if challenge else proof)
+        except smtplib.SMTPAuthenticationError:
+            oauth.forget_token(settings)
+            raise
+
+    def _attempt(self, client: smtplib.SMTP, message: Message) -> Reply:
+        international = not message.recipient.isascii()
+        if international and not client.has_extn("smtputf8"):
+            return Reply(Fate.REFUSED, "The address needs SMTPUTF8, which the mail server doesn't offer")
+        handed_over = False
+        try:
+            sender = f"MAIL FROM:<{message.return_path}>{' SMTPUTF8' * international}"
+            step, code, text = _offer(client, [sender, f"RCPT TO:<{message.recipient}>", "DATA"])
+            if step == 0 and code >= 500 and not international:
+                raise MisconfiguredError(
+                    f"The mail server {self._server} refuses the sender: {_said(code, text)}."
+                )
+            if code == 354:
+                client.send(message.data.replace(b"\r\n.", b"\r\n..") + b".\r\n")
+                handed_over = True
+                code, text = client.getreply()
+        except OSError as error:
+            self._hang_up()
+            if handed_over:
+                return Reply(Fate.UNKNOWN, f"No reply came after the message: {_cause(error)}")
+            return Reply(Fate.DEFERRED, f"The connection was lost: {_cause(error)}")
+        if handed_over and 200 <= code < 300:
+            return Reply(Fate.ACCEPTED)
+        return self._turned_down(client, code, text, handed_over)
+
+    def _turned_down(self, client: smtplib.SMTP, code: int, text: bytes, handed_over: bool) -> Reply:
+        if code == _CLOSING or not 400 <= code < 600:
+            self._hang_up()
+        else:
+            # A connection that fails here is found out, and replaced, by the next message.
+            with suppress(OSError):
+                client.rset()
+        said = _said(code, text)
+        cause = classify(f"{code} {text.decode(errors='replace')}")
+        if cause is Reason.QUOTA and 400 <= code < 600:
+            raise MisconfiguredError(
+                f"The account at the mail server {self._server} is over its quota: {said}. "
+                "Wait for more, or raise it."
+            )
+        if 500 <= code < 600:
+            return Reply(Fate.REFUSED, said, cause)
+        garbled = handed_over and not 400 <= code < 500
+        return Reply(Fate.UNKNOWN, said) if garbled else Reply(Fate.DEFERRED, said, cause)
+
+    def _hang_up(self) -> None:
+        if self._client:
+            self._client.close()
+        self._client = None
+
+
+def _offer(client: smtplib.SMTP, commands: list[str]) -> tuple[int, int, bytes]:
+    """The first command that is not accepted, or else the last: its index, and its reply's code and text.
+
+    Where the server allows it, they go together (RFC 2920), which halves the round trips of a message.
+    """
+    together = client.has_extn("pipelining")
+    if together:
+        client.send("".join(f"{command}\r\n" for command in commands))
+    for step, command in enumerate(commands):  # noqa: B007
+        code, text = client.getreply() if together else client.docmd(command)
+        if code not in (250, 251):
+            break
+    if together:
+        with suppress(OSError):
+            if 354 in [client.getreply()[0] for _ in commands[step + 1 :]]:
+                client.close()  # It waits for a message all the same.
+    return step, code, text
+
+
+@cache
+def _tls_context(ca_file: Path | None) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=ca_file and ca_file.expanduser())
+    except OSError as error:
+        raise OSError(f"mail.ca_file can't be read as a certificate ({error.strerror})") from error
+
+
+def _refuses_login(error: Exception) -> bool:
+    if isinstance(error, smtplib.SMTPAuthenticationError):
+        return error.smtp_code >= 500
+    return isinstance(error, smtplib.SMTPNotSupportedError)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, smtplib.SMTPResponseException):
+        return _said(error.smtp_code, error.smtp_error)
+    return str(error).rstrip(".")
+
+
+def _said(code: int, text: bytes | str) -> str:
+    words = text.decode(errors="replace") if isinstance(text, bytes) else text
+    return f"{code} {without_addresses(one_line(words))[:_LONGEST_REASON]}".rstrip(". ")

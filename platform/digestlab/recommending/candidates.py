@@ -1,0 +1,43 @@
+"""Which documents a send may choose from."""
+
+from datetime import datetime, timedelta
+
+from sqlalchemy import ColumnElement, and_, exists, func, select
+from sqlalchemy.orm import Session
+
+from digestlab import clock, formats
+from digestlab.catalog.tables import PUBLISHED, Document
+from digestlab.errors import InputError
+from digestlab.settings import current_settings
+
+
+def window_start(as_of: datetime) -> datetime:
+    try:
+        return as_of - timedelta(days=current_settings().digest.window_days)
+    except OverflowError:
+        raise InputError(f"The window before {as_of.date()} would start before the year 1.") from None
+
+
+def is_candidate(as_of: datetime) -> ColumnElement[bool]:
+    return and_(
+        Document.published_at >= window_start(as_of),
+        Document.published_at < min(as_of, clock.now()),
+        Document.status == PUBLISHED,
+        Document.kind.in_(current_settings().digest.kinds),
+    )
+
+
+def why_no_candidates(session: Session, as_of: datetime) -> str | None:
+    """A sentence for the operator, or None if there are candidates."""
+    digest = current_settings().digest
+    if session.scalar(select(exists().where(is_candidate(as_of)))):
+        return None
+    kinds = " or ".join(digest.kinds)
+    mailable = Document.kind.in_(digest.kinds), Document.status == PUBLISHED
+    latest = session.scalar(select(func.max(Document.published_at)).where(*mailable))
+    if latest is None:
+        return f"There are no candidates: no published document of kind {kinds} has been imported."
+    return (
+        f"There are no candidates: no {kinds} was published in the {digest.window_days:g} days before "
+        f"{formats.moment(as_of)}. The latest is from {formats.day(latest)}."
+    )

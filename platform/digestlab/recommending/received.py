@@ -1,0 +1,56 @@
+"""What users were already sent, or may have been, or are about to be by a send that has started."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, Select, and_, false, select
+from sqlalchemy.orm import Session
+
+from digestlab import clock
+from digestlab.database.blocks import among
+from digestlab.recommending.candidates import window_start
+from digestlab.recommending.histories import SentItems
+from digestlab.record.tables import Delivery, DeliveryState, Send
+
+SENDS_THAT_QUOTATIONS_ARE_REMEMBERED = 104
+
+
+@dataclass(frozen=True)
+class Received:
+    session: Session
+    as_of: datetime
+    # The send whose lists are being made, which doesn't count.
+    send_id: int | None = None
+
+    def items(self, user_ids: Sequence[int]) -> SentItems:
+        """Only a send from after the window's start can have held one of today's candidates."""
+        sends = self._started().where(Send.as_of > window_start(self.as_of))
+        query = select(Delivery.user_id, Delivery.items).where(self._reached(user_ids, sends))
+        return self.session.connection().execute(query).all()
+
+    def quotations(self, user_ids: Sequence[int]) -> dict[int, list[str]]:
+        """Each user's, oldest first."""
+        sends = self._started().order_by(Send.id.desc()).limit(SENDS_THAT_QUOTATIONS_ARE_REMEMBERED)
+        query = select(Delivery.user_id, Delivery.quotation).where(self._reached(user_ids, sends))
+        quotations = defaultdict(list)
+        for user_id, quotation in self.session.connection().execute(query.order_by(Delivery.send_id)):
+            if quotation:
+                quotations[user_id].append(quotation)
+        return quotations
+
+    def _started(self) -> Select[int]:
+        return select(Send.id).where(Send.started_at.is_not(None), Send.id.is_distinct_from(self.send_id))
+
+    def _reached(self, user_ids: Sequence[int], sends: Select[int]) -> ColumnElement[bool]:
+        send_ids = self.session.scalars(sends).all()
+        if not send_ids:
+            return false()
+        # A list of the wanted states could lead PostgreSQL to read a whole send for each block of users.
+        reached = Delivery.state.not_in([DeliveryState.FAILED, DeliveryState.SKIPPED])
+        return and_(among(self.session, Delivery.user_id, user_ids), Delivery.send_id.in_(send_ids), reached)
+
+
+def sent_to(session: Session, user_id: int, as_of: datetime | None) -> SentItems:
+    return Received(session, as_of or clock.now()).items([user_id])

@@ -1,0 +1,61 @@
+"""Finding sends, and their deliveries."""
+
+import re
+from typing import Any, TypeVar
+
+from sqlalchemy import Select, func, select
+from sqlalchemy.orm import Session
+
+from digestlab.errors import InputError, NotFoundError
+from digestlab.record.tables import Delivery, DeliveryState, Send
+
+# A send's name is also a folder's, and part of a URL.
+KEY_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}"
+# Held alone to change a send's state, and shared to claim its deliveries.
+SENDS_LOCK = "sends"
+
+Query = TypeVar("Query", bound=Select[*tuple[Any, ...]])
+
+
+def find_send(session: Session, key: str) -> Send | None:
+    if not re.fullmatch(KEY_PATTERN, key):
+        return None
+    return session.scalar(select(Send).filter_by(key=key).execution_options(populate_existing=True))
+
+
+def get_send(session: Session, key: str) -> Send:
+    send = find_send(session, key)
+    if send is None:
+        raise NotFoundError(f"There is no send “{key}”.")
+    return send
+
+
+def require_valid_key(key: str) -> None:
+    if not re.fullmatch(KEY_PATTERN, key):
+        raise InputError(
+            "A send's name is up to 80 letters, digits, dots, hyphens and underscores, and starts with a "
+            "letter or a digit: 2026-w52, for one."
+        )
+
+
+def audit_subject(send: Send) -> str:
+    return f"send {send.key}"
+
+
+def started_sends(session: Session) -> int:
+    return session.scalars(select(func.count(Send.started_at))).one()
+
+
+def in_state(query: Query, send: Send, state: DeliveryState) -> Query:
+    """Narrow a query to a send's deliveries in one state, ready to be ordered by their ids.
+
+    Given `state = …`, PostgreSQL may walk the primary key through every earlier send to find the first match.
+    A range in the leading sort column leaves it only the index on send, state and id.
+    """
+    narrowed = query.where(Delivery.send_id == send.id, Delivery.state.between(state, state))
+    return narrowed.order_by(Delivery.state)
+
+
+def has_deliveries(session: Session, send: Send, *states: DeliveryState) -> bool:
+    firsts = (in_state(select(Delivery.id), send, state).order_by(Delivery.id).limit(1) for state in states)
+    return any(session.execute(select(*(first.scalar_subquery() for first in firsts))).one())

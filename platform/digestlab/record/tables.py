@@ -1,0 +1,153 @@
+"""The tables of what was mailed, and of what came of it."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint, false, text
+from sqlalchemy.orm import Mapped, mapped_column
+
+from digestlab.database.columns import Base, BigId
+
+
+class SendState(StrEnum):
+    PREPARING = "preparing"
+    READY = "ready"
+    HELD = "held"
+    SENDING = "sending"
+    PAUSED = "paused"
+    EXPORTED = "exported"
+    FINISHED = "finished"
+    CANCELLED = "cancelled"
+    FAILED = "failed"
+
+
+class Channel(StrEnum):
+    SMTP = "smtp"
+    OUTBOX = "outbox"
+    EXPORT = "export"
+
+
+class DeliveryState(StrEnum):
+    PENDING = "pending"
+    SENDING = "sending"
+    SENT = "sent"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    SKIPPED = "skipped"
+
+
+class Send(Base):
+    __tablename__ = "sends"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    key: Mapped[str] = mapped_column(unique=True)
+    state: Mapped[SendState] = mapped_column(default=SendState.PREPARING)
+    # Why the send is held, has failed, or is blocked for now.
+    reason: Mapped[str | None]
+    as_of: Mapped[datetime]
+    # Whether an operator chose `as_of`. If not, it moves to the present when the lists are made again.
+    replay: Mapped[bool] = mapped_column(default=False)
+    attribution_days: Mapped[float]
+    # What the lists were made under. If that has changed by the start, they are made again.
+    premises: Mapped[dict[str, Any] | None]
+    # Changes with each block of lists that is stored, so that of two processes only one stores it.
+    revision: Mapped[int] = mapped_column(default=0)
+    # The last user whose list is stored.
+    prepared_through: Mapped[int] = mapped_column(default=0)
+    # A `Summary` of the lists, as JSON.
+    summary: Mapped[dict[str, Any]] = mapped_column(server_default=text("'{}'"))
+    # Fixed at the start, so that a machine with other settings can't divert part of the mail.
+    channel: Mapped[Channel | None]
+    # A link as the process that started it makes them. A worker that would make others takes no part.
+    sample_link: Mapped[str | None]
+    created_at: Mapped[datetime]
+    started_at: Mapped[datetime | None]
+    # When its lists were finished, or its mail last moved.
+    active_at: Mapped[datetime | None]
+    # Since when no mail could leave, in seconds of real time since 1970.
+    blocked_since: Mapped[float | None]
+    # When the last email left. The send's attribution window closes `attribution_days` later.
+    finished_at: Mapped[datetime | None]
+    # A report has changed when its emails left, so tracking must label their events again.
+    retimed: Mapped[bool] = mapped_column(server_default=false())
+
+    @property
+    def awaits_start(self) -> bool:
+        return self.started_at is None and self.state in (SendState.READY, SendState.HELD)
+
+
+class ExperimentSend(Base):
+    """A send that counts for an experiment. It has this row once its mail starts to leave."""
+
+    __tablename__ = "experiment_sends"
+    __table_args__ = (UniqueConstraint("experiment_id", "number"),)
+
+    experiment_id: Mapped[int] = mapped_column(ForeignKey("experiments.id"), primary_key=True)
+    send_id: Mapped[int] = mapped_column(ForeignKey("sends.id"), primary_key=True)
+    number: Mapped[int]  # From 1.
+
+
+class Delivery(Base):
+    __tablename__ = "deliveries"
+    __table_args__ = (UniqueConstraint("user_id", "send_id"), Index(None, "send_id", "state", "id"))
+
+    id: Mapped[int] = mapped_column(BigId, primary_key=True)
+    # What links name it by. A restored backup reuses serial ids, and would credit the wrong email.
+    public_id: Mapped[UUID] = mapped_column(unique=True)
+    send_id: Mapped[int] = mapped_column(ForeignKey("sends.id"))
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    # Null for a user in no experiment.
+    arm_id: Mapped[int | None] = mapped_column(ForeignKey("arms.id"))
+    state: Mapped[DeliveryState] = mapped_column(server_default=DeliveryState.PENDING.value)
+    # Whether the email has a pixel and tracked links.
+    tracked: Mapped[bool]
+    # Document ids, best first. The last `padded` of them come from the popular-and-recent list.
+    items: Mapped[list[int]]
+    padded: Mapped[int] = mapped_column(server_default="0")
+    # When interleaving, a letter for each item: `a` or `b` for the arm that picked it, `-` for neither.
+    teams: Mapped[str | None]
+    quotation: Mapped[str | None]
+    quotation_author: Mapped[str | None]
+    attempts: Mapped[int] = mapped_column(server_default="0")
+    # Pending, it is not tried before this. Sending, it counts as abandoned after this.
+    # In seconds of real time since 1970, which setting the app's clock doesn't move.
+    wait_until: Mapped[float] = mapped_column(server_default="0")
+    # Set before the message goes, so an unknown delivery has one and no event comes before it.
+    sent_at: Mapped[datetime | None]
+    # Why it failed, was skipped or was put off, with no address in it.
+    error: Mapped[str | None]
+
+
+class Outcome(Base):
+    """What a delivery's events add up to, within its attribution window. With no event there is no row.
+
+    Results read these and never the events, so they stay the same when raw events are erased or expire.
+    """
+
+    __tablename__ = "outcomes"
+
+    delivery_id: Mapped[int] = mapped_column(BigId, ForeignKey("deliveries.id"), primary_key=True)
+    # Copied from the delivery, so that results need not join it.
+    send_id: Mapped[int] = mapped_column(index=True)
+    user_id: Mapped[int]
+    arm_id: Mapped[int | None]
+    # By a person. A click implies an open.
+    opened: Mapped[bool] = mapped_column(server_default=false())
+    # The items that a person clicked: bit 0 is the first.
+    clicks: Mapped[int] = mapped_column(BigInteger, server_default="0")
+    # The same two, counting every event whatever its label.
+    any_opened: Mapped[bool] = mapped_column(server_default=false())
+    any_clicks: Mapped[int] = mapped_column(BigInteger, server_default="0")
+    # Apple's proxy fetched the pixel, so whether anyone opened the email is unknown.
+    proxied: Mapped[bool] = mapped_column(server_default=false())
+    bounced: Mapped[bool] = mapped_column(server_default=false())
+    complained: Mapped[bool] = mapped_column(server_default=false())
+    unsubscribed: Mapped[bool] = mapped_column(server_default=false())
+    # Its opens and clicks, counted by label.
+    human_events: Mapped[int] = mapped_column(server_default="0")
+    machine_events: Mapped[int] = mapped_column(server_default="0")
+    unknown_events: Mapped[int] = mapped_column(server_default="0")
+    # Its raw events are gone, so it is never worked out again.
+    sealed: Mapped[bool] = mapped_column(server_default=false())

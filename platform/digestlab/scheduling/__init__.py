@@ -1,0 +1,1 @@
+"""What happens with nobody watching: sends that fall due, looks, and alerts."""

@@ -1,0 +1,1 @@
+"""Each email leaves once."""

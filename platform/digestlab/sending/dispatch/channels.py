@@ -1,0 +1,98 @@
+"""How a send's mail leaves, and the checks that come before any does."""
+
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import partial
+from urllib.parse import urlsplit
+
+from sqlalchemy.orm import Session
+
+from digestlab.errors import ConflictError, InputError
+from digestlab.mail.outbox import OutboxTransport, outbox_folder
+from digestlab.mail.server import (
+    current_postal_address,
+    current_sender,
+    current_server,
+    has_server,
+    is_loopback,
+)
+from digestlab.mail.smtp import SmtpTransport
+from digestlab.mail.transport import Transport, TransportError
+from digestlab.record.tables import Channel, Send
+from digestlab.sending.content.composer import Composer
+from digestlab.sending.content.templates import lacks_postal_address
+from digestlab.settings import current_settings
+from digestlab.tracking.links import current_links
+
+
+def current_channel(session: Session) -> Channel:
+    return Channel.SMTP if has_server(session) else Channel.OUTBOX
+
+
+def transports(session: Session, send: Send) -> Callable[[], Transport]:
+    """What makes a new connection for a running send, if this process's settings agree with the send's."""
+    if send.sample_link and not current_links().accepts_pixel_url(send.sample_link):
+        raise TransportError(
+            "A worker has another base_url or secret key than the send began with, so its links could be "
+            "dead. Give every machine the same settings. If you changed them yourself, resume the send."
+        )
+    if send.channel is Channel.SMTP:
+        return _smtp_transports(session)
+    return partial(OutboxTransport, outbox_folder(send.key))
+
+
+def require_working(session: Session, channel: Channel | None) -> None:
+    """Raise what would stop every email: the sender, the templates, the DKIM key, the links, the server."""
+    Composer(session)
+    if channel is Channel.SMTP:
+        with closing(_smtp_transports(session)()) as transport:
+            transport.open()
+
+
+def _smtp_transports(session: Session) -> Callable[[], Transport]:
+    server = current_server(session)
+    if server is None:
+        raise TransportError("The send began through a mail server, and none is set here.")
+    if fault := why_links_are_dead(session):
+        raise ConflictError(fault)
+    return partial(SmtpTransport, server, current_settings().mail, current_sender(session).domain)
+
+
+def why_links_are_dead(session: Session) -> str | None:
+    server = current_server(session)
+    if server and not is_loopback(server.host) and links_are_local():
+        return (
+            f"The emails' links would lead to {current_settings().base_url}, which no reader can reach. "
+            "Set base_url (DIGESTLAB_BASE_URL) to this server's public address."
+        )
+    return None
+
+
+def links_are_local() -> bool:
+    return is_loopback(urlsplit(current_settings().base_url).hostname or "")
+
+
+def link_warnings() -> list[str]:
+    if current_settings().base_url.startswith("https://") or links_are_local():
+        return []
+    return ["base_url is not https. Gmail and Yahoo require one-click unsubscribe to be, of bulk senders."]
+
+
+def set_up_warnings(session: Session) -> list[str]:
+    """What doesn't stop real mail, but should be mended before more leaves."""
+    if not has_server(session):
+        return []
+    settings, warnings = current_settings().mail, []
+    if not current_postal_address(session):
+        where = "Set mail.postal_address." if settings.url else "Enter yours on the Mail page."
+        warnings.append(f"The emails show no postal address, which CAN-SPAM requires. {where}")
+    elif lacks_postal_address(settings):
+        warnings.append("Your own templates show no postal address. Add {{ postal_address }} to both bodies.")
+    with suppress(InputError):  # A server that can't be read is told of wherever it is used.
+        server = current_server(session)
+        if server and server.host == "smtp.postmarkapp.com" and not settings.postmark_stream:
+            warnings.append(
+                "Postmark takes newsletters only on a broadcast stream. Use the host "
+                "smtp-broadcasts.postmarkapp.com, and name the stream in mail.postmark_stream."
+            )
+    return warnings

@@ -1,0 +1,64 @@
+"""A connection is a thread with one connection. It composes and hands over what it is given, and reports."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from queue import SimpleQueue
+
+from digestlab.errors import InputError
+from digestlab.mail.addresses import AddressError
+from digestlab.mail.transport import Fate, Reply, Transport
+from digestlab.sending.content.composer import Composer
+from digestlab.sending.dispatch.claims import Claim
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Report:
+    """The connection is free, unless it has met a `fault` and quit. A claim with no reply was not tried."""
+
+    connection: "Connection"
+    claim: Claim | None = None
+    reply: Reply | None = None
+    fault: InputError | None = None
+
+
+class Connection(threading.Thread):
+    def __init__(
+        self, connect: Callable[[], Transport], composer: Composer, reports: SimpleQueue[Report]
+    ) -> None:
+        # Not a daemon: a process that is asked to stop waits until the email in hand is recorded.
+        super().__init__(name="connection", daemon=False)
+        self._transport, self._composer, self._reports = connect(), composer, reports
+        self._claims: SimpleQueue[Claim | None] = SimpleQueue()
+
+    def give(self, claim: Claim) -> None:
+        self._claims.put(claim)
+
+    def dismiss(self) -> None:
+        self._claims.put(None)
+
+    def run(self) -> None:
+        claim = None
+        with closing(self._transport):
+            try:
+                self._transport.open()
+                self._reports.put(Report(self))
+                while claim := self._claims.get():
+                    self._reports.put(Report(self, claim, self._deliver(claim)))
+            except InputError as fault:
+                self._reports.put(Report(self, claim, fault=fault))
+            except Exception as error:
+                logger.exception("A connection's thread failed")
+                cause = f"Sending failed unexpectedly ({type(error).__name__}). The log has the details."
+                self._reports.put(Report(self, claim, Reply(Fate.UNKNOWN, cause), InputError(cause)))
+
+    def _deliver(self, claim: Claim) -> Reply:
+        try:
+            message = self._composer.message(claim.recipient, claim.digest)
+        except AddressError as error:
+            return Reply(Fate.REFUSED, error.message)
+        return self._transport.deliver(message)

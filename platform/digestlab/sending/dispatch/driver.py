@@ -1,0 +1,166 @@
+"""Drive sends on: all of one send for a command, or a turn at each running send for a worker."""
+
+import logging
+import time
+from datetime import datetime, timedelta
+
+from sqlalchemy import select
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.orm import Session
+
+from digestlab import clock, formats
+from digestlab.database import current_database
+from digestlab.errors import ConflictError, InputError
+from digestlab.mail.transport import MisconfiguredError, TransportError
+from digestlab.progress import Progress, silent
+from digestlab.record.sends import find_send, require_valid_key
+from digestlab.record.tables import Channel, Send, SendState
+from digestlab.sending.dispatch import brakes, control
+from digestlab.sending.dispatch.channels import current_channel, require_working
+from digestlab.sending.dispatch.claims import give_up_abandoned
+from digestlab.sending.dispatch.loop import ClaimLoop, Tally, is_passing
+from digestlab.sending.dispatch.refusals import end_rests
+from digestlab.sending.dispatch.report import SendReport, Watcher, report
+from digestlab.sending.lists.preparation import create_send, discard_lists, prepare
+from digestlab.sending.lists.rerouting import reroute, stopped_arms
+from digestlab.sending.lists.staleness import why_outdated
+from digestlab.settings import current_settings
+
+_IDLE_SECONDS = 0.25
+_BLOCKED_SECONDS = 2.0
+
+logger = logging.getLogger(__name__)
+
+
+def run_send(session: Session, key: str, as_of: datetime | None, progress: Progress = silent) -> SendReport:
+    """Create the send or take it up where it stands, and work until it ends or someone stops it."""
+    send = find_send(session, key)
+    if send is None or send.started_at is None:
+        require_valid_key(key)
+        channel = current_channel(session)
+        require_working(session, channel)
+        send = open_send(session, key, as_of)
+        prepare_and_start(session, send, channel, progress)
+    else:
+        send = open_send(session, key, as_of)
+        if send.state in (SendState.PAUSED, SendState.HELD, SendState.SENDING):
+            _resume(session, send)
+    work_to_the_end(session, send, progress)
+    return report(session, send)
+
+
+def open_send(session: Session, key: str, as_of: datetime | None) -> Send:
+    """The send of this name. Its lists are discarded if it failed, or if they no longer fit."""
+    end_rests(session)
+    send = create_send(session, key, as_of)
+    session.commit()
+    elsewhen = as_of is not None and as_of != send.as_of
+    if elsewhen and send.started_at:
+        raise ConflictError(
+            f"“{key}” went out as of {formats.moment(send.as_of)}. Name no time, or use a new name."
+        )
+    outdated = send.awaits_start and why_outdated(session, send)
+    if elsewhen or outdated or send.state is SendState.FAILED:
+        discard_lists(session, send, as_of)
+    return send
+
+
+def prepare_and_start(session: Session, send: Send, channel: Channel, progress: Progress) -> None:
+    while send.started_at is None:
+        prepare(session, send, progress)
+        try:
+            control.start(session, send, channel)
+        except control.OutdatedError:
+            discard_lists(session, send)
+
+
+def work_to_the_end(session: Session, send: Send, progress: Progress = silent) -> None:
+    watcher, last_success = Watcher(session, send, progress), time.monotonic()
+    while True:
+        try:
+            session.refresh(send)
+            if send.state is not SendState.SENDING:
+                session.commit()
+                return
+            rest = _take_turn(session, send, watcher, progress)
+            last_success = time.monotonic()
+        except DBAPIError as error:
+            session.rollback()
+            if (
+                not is_passing(error)
+                or time.monotonic() - last_success > current_settings().mail.outage_seconds
+            ):
+                raise
+            rest = _BLOCKED_SECONDS
+        watcher.look()
+        time.sleep(rest)
+
+
+def take_turns(session: Session) -> None:
+    """A worker's share of every running send. One that was left for long may come from a restored backup."""
+    overdue = clock.now() - timedelta(hours=current_settings().mail.overdue_hours)
+    for send in session.scalars(select(Send).filter_by(state=SendState.SENDING).order_by(Send.id)).all():
+        session.refresh(send)
+        if send.active_at and send.active_at < overdue:
+            reason = (
+                f"No mail has left since {formats.moment(send.active_at)}. If the database was restored "
+                "from a backup, the users who are shown as waiting may have had this email already."
+            )
+            control.hold(session, send, reason)
+        elif send.state is SendState.SENDING:
+            _take_turn(session, send, Watcher(session, send, silent), silent)
+
+
+def _resume(session: Session, send: Send) -> None:
+    try:
+        control.resume(session, send)
+    except ConflictError:
+        # Another process may have finished it in the meantime.
+        if send.state is not SendState.FINISHED:
+            raise
+
+
+def _take_turn(session: Session, send: Send, watcher: Watcher, progress: Progress) -> float:
+    """Work one shift, and say how long to rest before the next."""
+    try:
+        stopped = list(session.scalars(stopped_arms(send)))
+        reroute(session, send, stopped, progress)
+        if send.blocked_since:
+            require_working(session, send.channel)
+            session.commit()
+        with current_database().engine.connect() as connection, Session(connection) as own:
+            tally = ClaimLoop(own, send, stopped, watcher).work()
+    except InputError as fault:
+        session.rollback()
+        tally = Tally(fault=fault)
+    give_up_abandoned(session, send)
+    if tally.replies:
+        _note_movement(session, send)
+    elif tally.fault:
+        _note_blockage(session, send, tally.fault)
+        return _BLOCKED_SECONDS if send.state is SendState.SENDING else 0
+    brakes.hold_if_refused(session, send)
+    control.finish_if_done(session, send)
+    brakes.hold_if_spiking(session, send)
+    session.commit()
+    return 0 if tally.replies or send.state is not SendState.SENDING else _IDLE_SECONDS
+
+
+def _note_movement(session: Session, send: Send) -> None:
+    with control.changing(session, send):
+        if send.state is SendState.SENDING:
+            send.active_at, send.blocked_since, send.reason = clock.now(), None, None
+
+
+def _note_blockage(session: Session, send: Send, fault: InputError) -> None:
+    """A server that is out of reach gets time to come back. Anything else needs an operator now."""
+    with control.changing(session, send):
+        if send.state is not SendState.SENDING:
+            return
+        if send.blocked_since is None:
+            logger.warning("The send %s is blocked. %s", send.key, fault.message)
+        since = send.blocked_since = send.blocked_since or time.time()
+        send.reason = fault.message
+    may_pass = isinstance(fault, TransportError) and not isinstance(fault, MisconfiguredError)
+    if not may_pass or time.time() - since >= current_settings().mail.outage_seconds:
+        control.hold(session, send, fault.message)

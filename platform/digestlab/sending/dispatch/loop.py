@@ -1,0 +1,188 @@
+"""One process's turn at a send: open connections, keep each supplied, and stop when nothing more is due."""
+
+import logging
+import signal
+import threading
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from math import ceil
+from queue import Empty, SimpleQueue
+
+from sqlalchemy.exc import DBAPIError, OperationalError
+from sqlalchemy.orm import Session
+
+from digestlab.errors import InputError
+from digestlab.mail.transport import Fate, Reply
+from digestlab.record.tables import Send
+from digestlab.sending.content.composer import Composer
+from digestlab.sending.dispatch import brakes
+from digestlab.sending.dispatch.channels import transports
+from digestlab.sending.dispatch.claims import LEASE_SECONDS, Claim, Claims, Grant
+from digestlab.sending.dispatch.connections import Connection, Report
+from digestlab.sending.dispatch.report import Watcher
+from digestlab.sending.tables import SpikeKind
+from digestlab.settings import current_settings
+
+# After this long a shift ends. The next one goes back for what was put off, and opens lost connections again.
+TURN_SECONDS = 60
+EMAILS_WORTH_A_CONNECTION = 8
+_TICK_SECONDS = 1.0
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Tally:
+    replies: int = 0
+    # Of emails at their first try: all that were refused, and those since one was accepted.
+    refused: int = 0
+    refused_in_a_row: int = 0
+    # The last thing that made a connection quit.
+    fault: InputError | None = None
+
+
+class ClaimLoop:
+    """Its session is its own, on a connection that it keeps: a trip to the pool costs as much as a query."""
+
+    def __init__(self, session: Session, send: Send, stopped_arms: Collection[int], watcher: Watcher) -> None:
+        self._session, self._send, self._watcher = session, send, watcher
+        self._settings = current_settings().mail
+        self._claims = Claims(session, send, stopped_arms)
+        self._reports: SimpleQueue[Report] = SimpleQueue()
+        self._connections: set[Connection] = set()
+        self._free: list[Connection] = []
+        # Each claim on a connection, with the time its lease was last renewed.
+        self._under_way: dict[int, float] = {}
+        self._finished: list[tuple[Claim, Reply | None]] = []
+        self._tally = Tally()
+        self._ends_at = time.monotonic() + TURN_SECONDS
+
+    def work(self) -> Tally:
+        due = self._claims.count_due(self._settings.connections * EMAILS_WORTH_A_CONNECTION)
+        if not due or not threading.main_thread().is_alive():
+            return self._tally
+        self._composer = Composer(self._session)
+        self._tolerated = brakes.tolerated_share(self._session, self._send, SpikeKind.BOUNCES)
+        connect = transports(self._session, self._send)
+        count = ceil(due / EMAILS_WORTH_A_CONNECTION)
+        opened = [Connection(connect, self._composer, self._reports) for _ in range(count)]
+        with stop_deferred() as signals:
+            try:
+                for connection in opened:
+                    connection.start()
+                    self._connections.add(connection)
+                self._supply(signals)
+            finally:
+                for connection in opened:
+                    connection.dismiss()
+            for connection in opened:
+                connection.join()
+        return self._tally
+
+    def _supply(self, signals: list[int]) -> None:
+        while self._connections:
+            self._listen()
+            ending = signals or time.monotonic() > self._ends_at or not threading.main_thread().is_alive()
+            grant = self._exchange(0 if ending else len(self._free))
+            for claim in grant.claims:
+                self._under_way[claim.delivery_id] = time.monotonic()
+                self._free.pop().give(claim)
+            if grant.last:
+                self._ends_at = 0
+            while ending and self._free:
+                self._connections.remove(connection := self._free.pop())
+                connection.dismiss()
+            self._watcher.look()
+
+    def _listen(self) -> None:
+        """Wait for one report, unless there is work to do without it, and take all that came with it."""
+        wait = _TICK_SECONDS
+        if self._free:
+            wait = min(wait, max(0.02, 0.5 / self._claims.rate)) if self._claims.rate and self._ends_at else 0
+        try:
+            self._note(self._reports.get(timeout=wait))
+            while True:
+                self._note(self._reports.get_nowait())
+        except Empty:
+            return
+
+    def _note(self, report: Report) -> None:
+        if report.claim:
+            self._under_way.pop(report.claim.delivery_id, None)
+            self._finished.append((report.claim, report.reply))
+        if report.fault:
+            self._tally.fault = report.fault
+            self._connections.discard(report.connection)
+        else:
+            self._tally.replies += report.reply is not None
+            self._free.append(report.connection)
+        if report.claim and report.reply:
+            self._count(report.claim, report.reply)
+
+    def _count(self, claim: Claim, reply: Reply) -> None:
+        """Many refusals end the shift early, so that the brakes get their look at the whole send."""
+        tally = self._tally
+        if reply.fate is Fate.ACCEPTED:
+            tally.refused_in_a_row = 0
+        elif reply.fate is Fate.REFUSED and reply.cause and claim.attempt == 1:
+            tally.refused += 1
+            tally.refused_in_a_row += 1
+            many = max(brakes.FEWEST[SpikeKind.BOUNCES], self._tolerated * tally.replies)
+            if tally.refused_in_a_row == brakes.REFUSALS_IN_A_ROW or tally.refused > many:
+                self._ends_at = 0
+
+    def _exchange(self, wanted: int) -> Grant:
+        """While the database is away, no mail leaves, and the replies in hand wait to be recorded."""
+        now = time.monotonic()
+        slow = [claim for claim, renewed in self._under_way.items() if now - renewed > LEASE_SECONDS / 4]
+        tried: list[Grant] = []
+        while True:
+            try:
+                for doubtful in tried:
+                    self._claims.take_back(doubtful)
+                tried.append(grant := self._claims.exchange(self._finished, slow, wanted))
+                self._composer.load(self._session, [claim.digest for claim in grant.claims])
+                self._session.commit()
+            except DBAPIError as error:
+                self._session.rollback()
+                if not is_passing(error) or time.monotonic() - now > self._settings.outage_seconds:
+                    raise
+                logger.warning("Sending waits for the database: %s", error.orig)
+                time.sleep(_TICK_SECONDS)
+            else:
+                self._finished.clear()
+                self._under_way.update(dict.fromkeys(slow, now))
+                return grant
+
+
+def is_passing(error: DBAPIError) -> bool:
+    return isinstance(error, OperationalError) or error.connection_invalidated
+
+
+@contextmanager
+def stop_deferred() -> Iterator[list[int]]:
+    """Gives the signals caught so far. The first takes effect as the block ends, and a second at once."""
+    caught: list[int] = []
+    if threading.current_thread() is not threading.main_thread():
+        yield caught
+        return
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    def note(number: int, _frame: object) -> None:
+        caught.append(number)
+        restore()
+
+    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    for number in usual:
+        signal.signal(number, note)
+    try:
+        yield caught
+    finally:
+        restore()
+    if caught:
+        signal.raise_signal(caught[0])

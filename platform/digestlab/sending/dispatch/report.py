@@ -1,0 +1,124 @@
+"""Where a send stands, counting what all workers have done."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Select, func, select
+from sqlalchemy.exc import OperationalError
+from sqlalchemy.orm import Session
+
+from digestlab.audience.tables import User
+from digestlab.experiments.tables import Arm
+from digestlab.progress import Progress, silent
+from digestlab.record.tables import Channel, Delivery, DeliveryState, Send, SendState
+from digestlab.sending.dispatch.channels import link_warnings, set_up_warnings
+from digestlab.sending.lists.summary import ArmSummary, Summary
+
+_SHORTEST_REST_SECONDS = 0.5
+# A count takes longer on a larger send. Resting this many times as long keeps its share of the time fixed.
+_REST_FACTOR = 50
+
+
+class DeliveryCounts(BaseModel):
+    """Deliveries by state."""
+
+    pending: int = 0
+    sending: int = 0
+    sent: int = 0
+    failed: int = 0
+    unknown: int = Field(0, description="Handed over with no reply. These are never sent again unasked.")
+    skipped: int = 0
+
+    @property
+    def total(self) -> int:
+        return sum(self.model_dump().values())
+
+    @property
+    def done(self) -> int:
+        return self.total - self.pending - self.sending
+
+
+class SendOutline(BaseModel):
+    """One mailing to the audience."""
+
+    key: str
+    state: SendState
+    reason: str | None = Field(description="Why it is held, has failed, or is blocked for now.")
+    channel: Channel | None
+    as_of: datetime
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    candidates: int
+    recipients: int
+    arms: list[ArmSummary] = Field(description="As the lists were made.")
+    warnings: list[str]
+
+
+class SendReport(SendOutline):
+    """A send, and what has become of its deliveries."""
+
+    deliveries: DeliveryCounts
+
+
+def outline(send: Send) -> SendOutline:
+    summary = Summary.model_validate(send.summary)
+    stored = ("key", "state", "reason", "channel", "as_of", "created_at", "started_at", "finished_at")
+    return SendOutline(
+        **{name: getattr(send, name) for name in stored},
+        candidates=summary.candidates,
+        recipients=summary.recipients,
+        arms=summary.arms,
+        warnings=summary.warnings + link_warnings(),
+    )
+
+
+def report(session: Session, send: Send) -> SendReport:
+    whole = SendReport(**dict(outline(send)), deliveries=count_deliveries(session, send.id))
+    whole.warnings += set_up_warnings(session)
+    return whole
+
+
+def count_deliveries(session: Session, send_id: int) -> DeliveryCounts:
+    query = select(Delivery.state, func.count()).filter_by(send_id=send_id).group_by(Delivery.state)
+    counts: dict[DeliveryState, int] = dict(session.execute(query).all())
+    return DeliveryCounts.model_validate(counts)
+
+
+def common_errors(session: Session, send: Send) -> Sequence[tuple[DeliveryState, str | None, int]]:
+    """The most frequent causes among the failed and unknown deliveries, with their counts."""
+    troubled = Delivery.state.in_([DeliveryState.FAILED, DeliveryState.UNKNOWN])
+    query = (
+        select(Delivery.state, Delivery.error, func.count())
+        .where(Delivery.send_id == send.id, troubled, Delivery.error.is_not(None))
+        .group_by(Delivery.state, Delivery.error)
+    )
+    return session.execute(query.order_by(func.count().desc(), Delivery.error).limit(5)).all()
+
+
+def deliveries_of(send: Send) -> Select[Delivery, str, str]:
+    """Each delivery, with its user's `user_key` and its `arm`'s name."""
+    return (
+        select(Delivery, User.key.label("user_key"), Arm.name.label("arm"))
+        .join(User, User.id == Delivery.user_id)
+        .outerjoin(Arm, Arm.id == Delivery.arm_id)
+        .where(Delivery.send_id == send.id)
+    )
+
+
+class Watcher:
+    def __init__(self, session: Session, send: Send, progress: Progress) -> None:
+        self._session, self._send_id, self._progress = session, send.id, progress
+        self._next_look = 0.0
+
+    def look(self) -> None:
+        began = time.monotonic()
+        if self._progress is silent or began < self._next_look:
+            return
+        with suppress(OperationalError), Session(self._session.get_bind()) as own:
+            counts = count_deliveries(own, self._send_id)
+            self._progress("Sending", counts.done, counts.total)
+        self._next_look = began + max(_SHORTEST_REST_SECONDS, _REST_FACTOR * min(time.monotonic() - began, 1))

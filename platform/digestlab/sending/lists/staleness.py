@@ -1,0 +1,94 @@
+"""What a send's lists take for granted, and whether that still holds when the mail is about to leave."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import ColumnElement, exists, func, select, update
+from sqlalchemy.orm import Session
+
+from digestlab import clock
+from digestlab.audience.tables import User
+from digestlab.audience.users import is_mailable
+from digestlab.catalog.tables import Document
+from digestlab.database.dialects import lock
+from digestlab.experiments.routing import default_treatment, running_experiments
+from digestlab.quotations.tables import Quotation
+from digestlab.recommending.candidates import is_candidate
+from digestlab.record.sends import SENDS_LOCK, started_sends
+from digestlab.record.tables import Delivery, DeliveryState, Send, SendState
+
+LISTS_LAST = timedelta(days=1)
+
+_CHANGES = {
+    "experiments": "An experiment has started or stopped since its lists were made.",
+    "default": "The default recommender has changed since its lists were made.",
+    "sends": "Another send has gone out since its lists were made, and may have had the same documents.",
+    "documents": "A document has been unpublished, or has become a candidate, since its lists were made.",
+    "quotations": "A quotation has been removed since its lists were made.",
+}
+_LISTED: dict[str, type[Document | Quotation]] = {"documents": Document, "quotations": Quotation}
+
+
+def current_assumptions(session: Session, as_of: datetime) -> dict[str, Any]:
+    newest = {name: session.scalar(select(func.max(table.id))) or 0 for name, table in _LISTED.items()}
+    return {"newest": newest, **_assumptions(session, as_of, newest)}
+
+
+def why_outdated(session: Session, send: Send) -> str | None:
+    """For a prepared send. Unsubscribes and consent don't count: they are read as each email leaves."""
+    if send.premises is None or send.active_at is None:
+        return "It has no lists."
+    now = _assumptions(session, send.as_of, send.premises.get("newest", {}))
+    for premise, change in _CHANGES.items():
+        # An earlier release stored fewer premises.
+        if send.premises.get(premise, now[premise]) != now[premise]:
+            return change
+    return "Its lists are more than a day old." if clock.now() - send.active_at > LISTS_LAST else None
+
+
+def changes_since_prepared(session: Session, send: Send) -> list[str]:
+    """What an operator should know before confirming, though the lists are still fit to go."""
+    own = (Delivery.user_id == User.id) & (Delivery.send_id == send.id)
+    waiting = exists().where(own, Delivery.state == DeliveryState.PENDING)
+    as_of = send.as_of if send.replay else clock.now()
+    newest = (send.premises or {}).get("newest", {}).get("documents")
+    unknown = Document.published_at >= send.as_of
+    queries = {
+        "New users, who have no email in it": select(User.id).where(is_mailable(), ~exists().where(own)),
+        "Users who can no longer be mailed": select(User.id).where(~is_mailable(), waiting),
+        "New documents, which no list has": select(Document.id).where(
+            is_candidate(as_of), unknown if newest is None else unknown | (Document.id > newest)
+        ),
+    }
+    counts = {
+        change: session.scalar(select(func.count()).select_from(query.subquery()))
+        for change, query in queries.items()
+    }
+    return [f"{change}: {count:,}." for change, count in counts.items() if count]
+
+
+def drop_quotation(session: Session, text: str) -> None:
+    """Take a quotation out of the emails that wait. The caller commits."""
+    lock(session, SENDS_LOCK)
+    unsent = select(Send.id).where(Send.state.not_in([SendState.FINISHED, SendState.CANCELLED]))
+    waiting = update(Delivery).where(Delivery.send_id.in_(unsent), Delivery.state == DeliveryState.PENDING)
+    session.connection().execute(
+        waiting.filter_by(quotation=text).values(quotation=None, quotation_author=None)
+    )
+
+
+def _assumptions(session: Session, as_of: datetime, newest: dict[str, int]) -> dict[str, Any]:
+    def tally(name: str, *conditions: ColumnElement[bool]) -> list[int]:
+        """Changes when one of the rows that the lists knew is gone."""
+        number = _LISTED[name].id
+        known = select(func.count(), func.sum(number)).where(number <= newest.get(name, 0), *conditions)
+        return [int(figure or 0) for figure in session.execute(known).one()]
+
+    default = default_treatment(session)
+    return {
+        "experiments": [experiment.id for experiment in running_experiments(session)],
+        "default": [default.recipe.model_dump(mode="json"), default.quotation_model],
+        "sends": started_sends(session),
+        "documents": tally("documents", is_candidate(as_of)),
+        "quotations": tally("quotations"),
+    }
