@@ -1,10 +1,12 @@
 """The `digestlab` command. Each subcommand lives with its feature, and is imported when it is asked for."""
 
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
-from typing import Any
 
 import click
+from flask import has_app_context
 from flask.cli import AppGroup
 from sqlalchemy.exc import OperationalError
 
@@ -43,28 +45,31 @@ class Commands(AppGroup):
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in COMMANDS:
             return None
+        if has_app_context():  # Under `flask`, which has made the app already.
+            ctx.with_resource(_running())
         definition, *additions = COMMANDS[name]
         module, attribute = definition.split(":")
         for addition in additions:
             import_module(f"digestlab.{addition}")
         return getattr(import_module(f"digestlab.{module}"), attribute)
 
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except (OperationalError, sqlite3.OperationalError) as error:
-            from digestlab.database.dialects import DISK_FULL, is_disk_full
 
-            cause = (
-                DISK_FULL
-                if is_disk_full(error)
-                else f"The database is not available: {getattr(error, 'orig', error)}"
-            )
-            raise InputError(cause) from error
-        except BrokenPipeError:
-            raise  # Click ends quietly on this one.
-        except OSError as error:
-            raise InputError(str(error)) from error
+@contextmanager
+def _running() -> Iterator[None]:
+    """A command's transaction, and plain words for what the machine or the database refuses."""
+    from digestlab.database.dialects import DISK_FULL, is_disk_full
+    from digestlab.database.transactions import one_transaction
+
+    try:
+        with one_transaction() if has_app_context() else nullcontext():
+            yield
+    except (OperationalError, sqlite3.OperationalError) as error:
+        cause = f"The database is not available: {getattr(error, 'orig', error)}"
+        raise InputError(DISK_FULL if is_disk_full(error) else cause) from error
+    except BrokenPipeError:
+        raise  # Click ends quietly on this one.
+    except OSError as error:
+        raise InputError(str(error)) from error
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -81,3 +86,4 @@ def main(ctx: click.Context) -> None:
     if ctx.invoked_subcommand not in ("demo", "config"):
         ctx.with_resource(create_base_app(ctx.obj).app_context())
         act_as("command line")
+    ctx.with_resource(_running())

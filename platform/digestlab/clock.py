@@ -1,4 +1,7 @@
-"""The one clock that the app reads. The demo, the tests and `DIGESTLAB_NOW` can set it."""
+"""The clock of all that is stored and decided. The demo, the tests and `DIGESTLAB_NOW` can set it.
+
+Leases, back-offs, the rate limit and signs of life go by real time instead, so that setting it breaks none.
+"""
 
 from datetime import UTC, datetime, timedelta
 
@@ -11,7 +14,7 @@ def now() -> datetime:
 
 
 def run_from(moment: datetime) -> None:
-    """Set the clock and let it run on, so that back-offs and leases still expire."""
+    """Set the clock and let it run on."""
     global _offset, _stopped_at
     _offset, _stopped_at = moment - datetime.now(UTC), None
 

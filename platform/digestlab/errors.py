@@ -19,3 +19,7 @@ class ConflictError(InputError):
     """The request is well formed, but what it acts on is in the wrong state for it."""
 
     status = 409
+
+
+class NotStoredError(InputError):
+    """A list needs encoding, counting or fitting first, and its caller leaves such work to a worker."""

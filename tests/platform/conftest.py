@@ -155,4 +155,5 @@ def api(app, session, admin):
     """A client with an admin's API token, and no cookie."""
     client = app.test_client()
     client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {issue_token(session, admin.operator, 'tests')}"
+    session.commit()
     return client

@@ -56,7 +56,6 @@ def add(session: Session, typed: str) -> None:
         raise InputError(f"“{shorten(typed)}” is not an email address.")
     suppress(session, [address], "added by an operator")
     record(session, "added an address", "suppressions")
-    session.commit()
 
 
 def can_lift(entry: Suppression) -> bool:
@@ -77,7 +76,6 @@ def lift(session: Session, typed: str) -> None:
         raise ConflictError(f"The owner of that address refused the mail ({entry.reason}), so it stays.")
     session.delete(entry)
     record(session, "lifted an address", "suppressions", reason=entry.reason)
-    session.commit()
 
 
 def export_rows(session: Session) -> Iterator[Sequence[Any]]:

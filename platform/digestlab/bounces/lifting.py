@@ -78,7 +78,6 @@ def lift_together(session: Session, send_key: str | None, reason: str | None) ->
     count = held + session.connection().execute(delete(Suppression).where(lifted)).rowcount
     if count:
         record(session, "lifted addresses", "suppressions", addresses=count, send=send_key, reason=reason)
-    session.commit()
     return count
 
 
@@ -91,7 +90,6 @@ def confirm_held(session: Session, send_key: str) -> int:
     enforce(session, held)
     session.execute(update(Refusal).where(held).values(review=Review.CONFIRMED))
     record(session, "confirmed held addresses", "suppressions", addresses=count, send=send_key)
-    session.commit()
     return count
 
 

@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 from digestlab.audit.log import record
 from digestlab.bounces.mail import reports_in
 from digestlab.bounces.reports import Effect, act_on_all
+from digestlab.database.transactions import checkpoint
 from digestlab.errors import InputError
 
 # Of each message. A report's own parts come first, and the rest is the email that it returns.
@@ -46,7 +47,7 @@ def read_messages(session: Session, messages: Iterable[bytes]) -> Reading:
         other += not reports
     if effects[Effect.RECORDED]:
         record(session, "read bounce reports", "suppressions", recorded=effects[Effect.RECORDED])
-        session.commit()
+        checkpoint(session)
     return Reading(effects[Effect.RECORDED], effects[Effect.REPEATED], effects[Effect.UNMATCHED], other)
 
 

@@ -18,6 +18,7 @@ from digestlab.audience.tables import Suppression, User
 from digestlab.audit.log import record
 from digestlab.bounces.tables import Receipt
 from digestlab.database.dialects import lock, upsert
+from digestlab.database.transactions import checkpoint
 from digestlab.files.values import parse_address
 from digestlab.mail.refusals import CONDEMNING, Reason
 from digestlab.record.sends import SENDS_LOCK
@@ -91,7 +92,7 @@ def act_on_all(session: Session, reports: Iterable[Report | Reactivation]) -> Co
             withheld[send_id] = printable(report.account)
         elif send_id:
             troubled.add(send_id)
-    session.commit()
+    checkpoint(session)
     for send_id, account in withheld.items():
         reason = (
             f"Your mail provider accepted emails and then dropped them: {account}. Mend that, then resume "
@@ -173,7 +174,6 @@ def is_first_receipt(session: Session, key: str) -> bool:
 
 def forget_old_receipts(session: Session) -> None:
     session.execute(delete(Receipt).where(Receipt.received_at < clock.now() - RECEIPTS_KEPT))
-    session.commit()
 
 
 def _subject(

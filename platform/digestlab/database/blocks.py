@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import (
     ARRAY,
+    BigInteger,
+    BindParameter,
     Boolean,
     ColumnElement,
     Double,
@@ -15,10 +17,13 @@ from sqlalchemy import (
     LargeBinary,
     Select,
     SQLColumnExpression,
+    any_,
+    bindparam,
     cast,
     func,
     literal,
     select,
+    text,
 )
 from sqlalchemy.orm import Session
 
@@ -42,6 +47,21 @@ def among(session: Session, column: SQLColumnExpression[Any], keys: Sequence[Any
     if not is_postgresql(session):
         return column.in_(keys)
     return column.in_(select(func.unnest(literal(list(keys), ARRAY(column.label(None).type)))))
+
+
+def is_any(
+    session: Session, column: SQLColumnExpression[int], ids: BindParameter[Any]
+) -> ColumnElement[bool]:
+    """As `among`, with no subquery: PostgreSQL prepares it once, and takes it into each half of a union."""
+    if is_postgresql(session):
+        return column == any_(bindparam(ids.key, ids.value, ARRAY(BigInteger), required=ids.required))
+    return column.in_(bindparam(ids.key, ids.value, expanding=True, required=ids.required))
+
+
+def prefer_indexes(session: Session) -> None:
+    """For this transaction. PostgreSQL's default suits spinning disks, and reads a table for a few rows."""
+    if is_postgresql(session):
+        session.execute(text("SET LOCAL random_page_cost = 1"))
 
 
 def fetch_binary(session: Session, query: Select[*tuple[Any, ...]]) -> Sequence[Sequence[Any]]:

@@ -41,6 +41,18 @@ def upgrade(engine: Engine, revision: str = "head") -> None:
         command.upgrade(alembic_config(connection), revision)
 
 
+def copy_if_outdated(engine: Engine) -> Path | None:
+    """Copy a SQLite database that an upgrade would change. A server's is its owner's to back up."""
+    with engine.connect() as connection:
+        stored = _stored_revision(connection)
+        if engine.dialect.name != "sqlite" or stored in (None, _scripts().get_current_head()):
+            return None
+        copy = Path(f"{engine.url.database}.before-{_scripts().get_current_head()}")
+        copy.unlink(missing_ok=True)
+        connection.exec_driver_sql("VACUUM INTO ?", (str(copy),))
+    return copy
+
+
 def alembic_config(connection: Connection | None = None) -> Config:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))

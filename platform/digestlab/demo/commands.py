@@ -11,6 +11,7 @@ from werkzeug.serving import make_server
 from digestlab.app import create_app
 from digestlab.audit.log import act_as
 from digestlab.database import current_session
+from digestlab.database.transactions import one_transaction
 from digestlab.errors import InputError
 from digestlab.jobs.supervisor import start_supervised_worker
 from digestlab.operators.accounts import create_operator
@@ -65,7 +66,7 @@ def _listen(port: int) -> socket.socket:
 def _fill(app: Flask, users: int, password: str) -> None:
     from digestlab.demo.story import tell_story  # It loads every feature, which --help has no need of.
 
-    with app.app_context(), terminal_progress() as progress:
+    with app.app_context(), one_transaction(), terminal_progress() as progress:
         act_as("demo")
         tell_story(current_session(), users, progress)
         create_operator(current_session(), ADMIN, password)

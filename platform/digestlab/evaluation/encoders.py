@@ -6,6 +6,7 @@ from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.audit.log import record
+from digestlab.database.transactions import checkpoint
 from digestlab.errors import ConflictError
 from digestlab.evaluation.requests import TuneRequest, as_input_errors
 from digestlab.progress import Progress, silent
@@ -45,7 +46,7 @@ def tune_encoder(session: Session, request: TuneRequest, progress: Progress = si
     progress("Loading documents and reads")
     examples = _examples(session, request.before or clock.now())
     # Training can take hours, and a transaction left open would hold back the database's vacuum.
-    session.commit()
+    checkpoint(session)
 
     from digestlab_recommenders.tuning.run import tune
 
@@ -60,7 +61,6 @@ def tune_encoder(session: Session, request: TuneRequest, progress: Progress = si
     record(
         session, "tuned", f"encoder {request.name}", base_model=report.base_model, objective=request.objective
     )
-    session.commit()
     return report
 
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from sqlalchemy.orm import Session
 
 from digestlab.database.dialects import lock
+from digestlab.database.transactions import checkpoint
 from digestlab.errors import ConflictError, InputError
 from digestlab.experiments.tables import Experiment
 
@@ -19,7 +20,7 @@ class ReasonNeededError(ConflictError):
 @contextmanager
 def exclusive_change(session: Session) -> Iterator[None]:
     """One transaction, in which whatever was loaded before is read afresh. A failure undoes all of it."""
-    session.commit()
+    checkpoint(session)
     lock(session, "experiments")
     session.expire_all()
     try:
@@ -27,7 +28,7 @@ def exclusive_change(session: Session) -> Iterator[None]:
     except BaseException:
         session.rollback()
         raise
-    session.commit()
+    checkpoint(session)
 
 
 def require_unstarted(experiment: Experiment, refused: str) -> None:

@@ -4,14 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sqlalchemy import ARRAY, ColumnElement, Integer, SQLColumnExpression, any_, func, literal, select, text
+from sqlalchemy import (
+    ColumnElement,
+    SQLColumnExpression,
+    bindparam,
+    func,
+    select,
+)
 from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.audience.tables import User
 from digestlab.audience.users import is_mailable, is_trackable
+from digestlab.database.blocks import is_any, prefer_indexes
 from digestlab.database.bulk import copy_out
-from digestlab.database.dialects import is_postgresql
 from digestlab.errors import InputError
 from digestlab.experiments.eligibility import is_assigned_in, is_in_audience, require_attributes
 from digestlab.experiments.lineage import history_cutoff
@@ -59,9 +65,7 @@ def outlook(
     """For the plan's audience or, given `groups`, for the users whom that experiment has."""
     require_attributes(session, plan.audience)
     who, share = taking_part(plan, groups)
-    if is_postgresql(session):
-        # At the default, which suits spinning disks, it reads every past email to find the sample's.
-        session.execute(text("SET LOCAL random_page_cost = 1"))
+    prefer_indexes(session)
     sample, audience = _sample_of(session, who)
     others = [other for other in running_experiments(session) if other is not groups]
     held = select(func.count()).where(_sampled(session, User.id, sample), is_assigned_in(others))
@@ -127,8 +131,7 @@ def _sample_of(session: Session, who: ColumnElement[bool]) -> tuple[list[int], i
 
 
 def _sampled(session: Session, user_id: SQLColumnExpression[int], sample: list[int]) -> ColumnElement[bool]:
-    """PostgreSQL takes an array into each half of the history's union. With a subquery it reads all."""
-    return user_id == any_(literal(sample, ARRAY(Integer))) if is_postgresql(session) else user_id.in_(sample)
+    return is_any(session, user_id, bindparam("sample", sample))
 
 
 def _assumed(metric: Rate) -> Baseline:

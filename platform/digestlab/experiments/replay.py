@@ -63,7 +63,6 @@ def replay(
     except AnalysisError as error:
         raise InputError(str(error)) from None
     experiment.last_replay = asdict(found)
-    session.commit()
     return found
 
 

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 
 from digestlab.audit.log import record
 from digestlab.database.dialects import lock
+from digestlab.database.transactions import checkpoint
 from digestlab.files.columns import shorten
 from digestlab.files.formats.records import records_grid
 from digestlab.files.options import ReadOptions
@@ -100,7 +101,7 @@ def _run(
             session.rollback()
         if source is not None:
             remember(session, importer, reader, file=not handling.dry_run, rejects=report.rejected > 0)
-        session.commit()
+        checkpoint(session)
         if report.rejected and not handling.skip_bad_rows:
             raise BadRowsError(report)
         return report

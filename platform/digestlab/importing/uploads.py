@@ -18,6 +18,7 @@ from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.audit.log import record
+from digestlab.database.transactions import checkpoint
 from digestlab.errors import ConflictError, InputError, NotFoundError
 from digestlab.files.columns import shorten
 from digestlab.files.options import ReadOptions
@@ -50,7 +51,7 @@ def receive_upload(session: Session, kind: str, name: str, content: IO[bytes]) -
     session.flush()
     upload.size = _keep(session, upload, UploadFile.ORIGINAL, content)
     record(session, "uploaded", upload.kind, file=name)
-    session.commit()
+    checkpoint(session)
     return upload
 
 
@@ -71,7 +72,7 @@ def set_options(session: Session, upload: Upload, options: ReadOptions, choices:
     upload.options, upload.report = options.model_dump(mode="json"), None
     upload.choices = asdict(choices)
     _discard(session, upload, UploadFile.REJECTED)
-    session.commit()
+    checkpoint(session)
 
 
 def preview_upload(session: Session, progress: Progress, upload_id: int) -> None:
@@ -84,7 +85,7 @@ def preview_upload(session: Session, progress: Progress, upload_id: int) -> None
         preview = preview_file(session, find_importer(upload.kind), path, ReadOptions(**upload.options))
     _discard(session, upload, UploadFile.PREVIEW)
     _keep(session, upload, UploadFile.PREVIEW, BytesIO(to_json(preview)))
-    session.commit()
+    checkpoint(session)
 
 
 def kept_preview(session: Session, upload: Upload) -> Preview | None:
@@ -124,7 +125,7 @@ def import_upload(
                 _keep(session, upload, UploadFile.REJECTED, content)
     if report.imported:
         _discard(session, upload, UploadFile.ORIGINAL, UploadFile.PREVIEW)
-    session.commit()
+    checkpoint(session)
 
 
 def rejected_is_workbook(session: Session, upload: Upload) -> bool:
@@ -136,7 +137,7 @@ def delete_old_uploads(session: Session) -> None:
     """They hold addresses, which erasing a user can't reach."""
     oldest = clock.now() - timedelta(days=current_settings().imports.keep_uploads_days)
     session.execute(delete(Upload).where(Upload.created_at < oldest))
-    session.commit()
+    checkpoint(session)
 
 
 @contextmanager

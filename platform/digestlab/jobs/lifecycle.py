@@ -16,6 +16,7 @@ from digestlab import clock
 from digestlab.audit.log import act_as, current_actor
 from digestlab.database import current_session
 from digestlab.database.dialects import DISK_FULL, is_disk_full
+from digestlab.database.transactions import checkpoint
 from digestlab.errors import InputError, NotFoundError
 from digestlab.jobs.queue import Pulse, Queue
 from digestlab.jobs.registry import TASKS
@@ -59,7 +60,7 @@ def start_job(
         created_at=clock.now(),
     )
     session.add(job)
-    session.commit()
+    checkpoint(session)
     if twin is None:
         current_queue().push(job.id)
     return job
@@ -88,6 +89,7 @@ def run_job(session: Session, job_id: int) -> None:
             result = TASKS[job.task](session, progress, **job.arguments)
         outcome = {"state": JobState.DONE, "result": to_jsonable_python(result)}
     except InputError as error:
+        logger.warning("Job %d was refused", job_id, exc_info=True)
         session.rollback()
         outcome = {"state": JobState.FAILED, "error": error.message}
     except Exception as error:
@@ -129,7 +131,7 @@ def _origin() -> str | None:
 
 def _move(session: Session, job_id: int, expected: JobState, **values: Any) -> bool:
     moved = session.scalar(update(Job).filter_by(id=job_id, state=expected).values(values).returning(Job.id))
-    session.commit()
+    checkpoint(session)
     return moved is not None
 
 

@@ -1,13 +1,20 @@
 """What workers can run. A feature declares its own in its `tasks` module."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
+
+from digestlab.database.transactions import checkpoint
 
 TaskFunction = TypeVar("TaskFunction", bound=Callable[..., Any])
 ChoreFunction = Callable[[Session], object]
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -41,3 +48,16 @@ def chore(*, seconds: float) -> Callable[[ChoreFunction], ChoreFunction]:
         return function
 
     return declare
+
+
+@contextmanager
+def isolated(session: Session, item: str) -> Iterator[None]:
+    """For each item of a chore: its failure is logged and undone, and the next item gets its turn."""
+    try:
+        yield
+        checkpoint(session)
+    except OperationalError:
+        raise  # The database is away, for the others too.
+    except Exception:
+        session.rollback()
+        logger.exception("%s failed, and will be tried again", item)

@@ -8,6 +8,7 @@ from flask import Flask
 from sqlalchemy.exc import OperationalError
 
 from digestlab.database import current_session
+from digestlab.database.transactions import one_transaction
 from digestlab.features import load_parts
 from digestlab.jobs.lifecycle import current_queue
 from digestlab.jobs.registry import CHORES, Chore
@@ -37,7 +38,7 @@ def run_worker(app: Flask) -> None:
 def _repeat(app: Flask, chore: Chore, stopping: threading.Event) -> None:
     while not stopping.is_set():
         try:
-            with app.app_context():
+            with app.app_context(), one_transaction():
                 chore.run(current_session())
         except (OperationalError, psycopg.OperationalError) as error:  # Huey's store raises the second.
             logger.warning("%s will be tried again: %s", chore.run.__name__, getattr(error, "orig", error))

@@ -11,7 +11,9 @@ from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.database.dialects import upsert
+from digestlab.database.transactions import checkpoint
 from digestlab.errors import InputError
+from digestlab.jobs.registry import isolated
 from digestlab.mail.addresses import Sender
 from digestlab.mail.mime import Content, MessageWriter
 from digestlab.mail.outbox import NOTICES, OutboxTransport, outbox_folder
@@ -52,7 +54,7 @@ def alert_admins(session: Session, key: str, subject: str, text: str) -> None:
     """
     row = upsert(session, Alert).values(key=key, subject=subject, text=text, created_at=clock.now())
     is_new = session.scalar(row.on_conflict_do_nothing().returning(Alert.key))
-    session.commit()
+    checkpoint(session)
     if is_new:
         _mail(session, key)
 
@@ -60,21 +62,22 @@ def alert_admins(session: Session, key: str, subject: str, text: str) -> None:
 def mail_waiting_alerts(session: Session) -> None:
     waiting = select(Alert.key).where(Alert.mailed_at.is_(None), Alert.created_at > clock.now() - RETRIED_FOR)
     for key in session.scalars(waiting.order_by(Alert.created_at)).all():
-        _mail(session, key)
+        with isolated(session, "An alert"):
+            _mail(session, key)
 
 
 def _mail(session: Session, key: str) -> None:
     admins = session.scalars(select(Operator.email).filter_by(role=Role.ADMIN)).all()
     claim = update(Alert).filter_by(key=key, mailed_at=None).values(mailed_at=clock.now())
     alert = session.execute(claim.returning(Alert.subject, Alert.text)).one_or_none()
-    session.commit()
+    checkpoint(session)
     if alert is None:
         return
     content = Content(f"[Digestlab] {alert.subject}", alert.text)
     reached = [_reach(session, admin, content) for admin in admins]
     if reached and not any(reached):
         session.execute(update(Alert).filter_by(key=key).values(mailed_at=None))
-        session.commit()
+        checkpoint(session)
 
 
 def _reach(session: Session, address: str, content: Content) -> bool:

@@ -114,13 +114,11 @@ def save_server(session: Session, server: Server, sender: str, postal_address: s
         saved.postal_address = _on_one_line(postal_address)
     session.merge(saved)
     record(session, "saved", "mail server", server=str(server))
-    session.commit()
 
 
 def forget_server(session: Session) -> None:
     if session.scalar(delete(SavedServer).returning(SavedServer.id)):
         record(session, "removed", "mail server")
-    session.commit()
 
 
 def is_loopback(host: str) -> bool:

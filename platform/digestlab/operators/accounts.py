@@ -31,10 +31,6 @@ def has_operators(session: Session) -> bool:
     return session.scalar(select(Operator.id).limit(1)) is not None
 
 
-def admin_addresses(session: Session) -> list[str]:
-    return list(session.scalars(select(Operator.email).filter_by(role=Role.ADMIN).order_by(Operator.id)))
-
-
 def create_operator(session: Session, email: str, password: str, role: Role = Role.ADMIN) -> Operator:
     try:
         email = validate_email(email.strip(), check_deliverability=False).normalized.lower()
@@ -53,7 +49,6 @@ def create_operator(session: Session, email: str, password: str, role: Role = Ro
     )
     session.add(operator)
     record(session, "created", f"operator {email}", role=role)
-    session.commit()
     return operator
 
 
@@ -61,13 +56,11 @@ def set_password(session: Session, operator: Operator, password: str) -> None:
     """Set a new password, which also ends the operator's logins."""
     operator.password_hash, operator.login_id = _hash(password), secrets.token_hex(16)
     record(session, "changed the password", f"operator {operator.email}")
-    session.commit()
 
 
 def end_logins(session: Session, operator: Operator) -> None:
     """In every browser, since a copy of a cookie can't be told from the original."""
     operator.login_id = secrets.token_hex(16)
-    session.commit()
 
 
 def set_role(session: Session, operator: Operator, role: Role) -> None:
@@ -75,14 +68,12 @@ def set_role(session: Session, operator: Operator, role: Role) -> None:
         _keep_an_admin(session, operator)
     operator.role = role
     record(session, "changed the role", f"operator {operator.email}", role=role)
-    session.commit()
 
 
 def remove_operator(session: Session, operator: Operator) -> None:
     _keep_an_admin(session, operator)
     session.delete(operator)
     record(session, "removed", f"operator {operator.email}")
-    session.commit()
 
 
 def _keep_an_admin(session: Session, leaving: Operator) -> None:

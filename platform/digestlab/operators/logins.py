@@ -11,6 +11,7 @@ from werkzeug.security import check_password_hash, generate_password_hash
 
 from digestlab import clock
 from digestlab.database.dialects import lock
+from digestlab.database.transactions import checkpoint
 from digestlab.errors import InputError
 from digestlab.operators.accounts import find_operator
 from digestlab.operators.tables import LoginAttempt, Operator
@@ -44,7 +45,6 @@ def authenticate(session: Session, email: str, password: str, client_address: st
 
 def forgive(session: Session, email: str) -> None:
     session.execute(delete(LoginAttempt).filter_by(account=_keyed_hash(email.strip().lower())))
-    session.commit()
 
 
 def setup_code() -> str:
@@ -68,7 +68,7 @@ def _count_attempt(session: Session, account: str, client: str) -> None:
         session.rollback()
         raise ThrottledError(f"Too many failed logins. Try again in {MEMORY_MINUTES} minutes.")
     session.add(LoginAttempt(account=account, client=client, made_at=clock.now()))
-    session.commit()
+    checkpoint(session)
 
 
 def _keyed_hash(text: str) -> str:

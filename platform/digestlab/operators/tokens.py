@@ -20,14 +20,12 @@ def issue_token(session: Session, operator: Operator, name: str) -> str:
     token = f"dl_{secrets.token_urlsafe(32)}"
     session.add(ApiToken(operator=operator, name=name, sha256=_hash(token), created_at=clock.now()))
     record(session, "issued a token", f"operator {operator.email}", name=name)
-    session.commit()
     return token
 
 
 def revoke_token(session: Session, token: ApiToken) -> None:
     token.revoked_at = token.revoked_at or clock.now()
     record(session, "revoked a token", f"operator {token.operator.email}", name=token.name)
-    session.commit()
 
 
 def token_holder(session: Session, token: str) -> Operator | None:

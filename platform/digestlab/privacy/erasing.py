@@ -8,6 +8,7 @@ from digestlab.audience.refusals import release_address
 from digestlab.audience.tables import User
 from digestlab.audience.users import find_user
 from digestlab.audit.log import record
+from digestlab.database.transactions import checkpoint
 from digestlab.importing.pipeline import hold_imports
 from digestlab.mail.outbox import outbox_file
 from digestlab.privacy.exporting import erasable_columns
@@ -41,6 +42,6 @@ def erase_user(session: Session, key: str) -> None:
     user.subscribed = user.tracking_consent = False
     user.erased_at = user.erased_at or clock.now()
     record(session, "erased", f"user number {user.id}")
-    session.commit()
+    checkpoint(session)
     for delivery in deliveries:
         outbox_file(delivery.key, delivery.public_id).unlink(missing_ok=True)

@@ -12,6 +12,7 @@ from digestlab.audience.users import find_user
 from digestlab.audit.log import record
 from digestlab.catalog.tables import Document
 from digestlab.database.blocks import among
+from digestlab.database.transactions import checkpoint
 from digestlab.experiments.tables import Arm, Assignment, Experiment
 from digestlab.record.tables import Delivery, Outcome, Send
 from digestlab.tracking.outcomes import settle
@@ -48,7 +49,7 @@ def export_user(session: Session, key: str) -> dict[str, Any]:
         **{column.table.name: _rows(session, column, user) for column in erasable_columns()},
     }
     record(session, "exported", f"user number {user.id}")
-    session.commit()
+    checkpoint(session)
     return to_jsonable_python(held)
 
 

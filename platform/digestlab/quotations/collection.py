@@ -36,7 +36,7 @@ def mailable_quotations(session: Session, model_name: str) -> dict[str, Mailable
 
 
 def remove_quotation(session: Session, quotation_id: int) -> Quotation:
-    """Emails already sent keep their copy of it. The caller commits."""
+    """Emails already sent keep their copy of it."""
     quotation = session.get(Quotation, quotation_id)
     if quotation is None:
         raise NotFoundError("There is no such quotation.")

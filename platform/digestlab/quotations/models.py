@@ -76,4 +76,3 @@ def remove_model(session: Session, name: str, used_by: str | None) -> None:
         raise InputError(f"The model “{name}” is kept, because the experiment “{used_by}” has an arm on it.")
     shutil.rmtree(folder)
     record(session, "removed", f"quotation model {name}")
-    session.commit()

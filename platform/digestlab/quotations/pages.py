@@ -158,5 +158,4 @@ def imported() -> str:
 def remove_imported(quotation_id: int) -> ResponseReturnValue:
     session = current_session()
     drop_quotation(session, remove_quotation(session, quotation_id).text)
-    session.commit()
     return redirect(url_for(".imported"), 303)

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from digestlab import formats
 from digestlab.audit.log import record
+from digestlab.database.transactions import checkpoint
 from digestlab.errors import ConflictError, InputError
 from digestlab.progress import Progress, silent
 from digestlab.quotations.models import as_input_errors, model_folder, models_folder
@@ -39,8 +40,8 @@ def train_model(
 ) -> quotes.ModelCard:
     """With no validation file, the training file is split by the settings' seed."""
     folder = require_free_name(name)
-    checkpoint = models_folder() / ".checkpoints" / name / "checkpoint.safetensors"
-    session.commit()  # Training may take hours, and must hold no transaction open.
+    saved = models_folder() / ".checkpoints" / name / "checkpoint.safetensors"
+    checkpoint(session)  # Training may take hours, and must hold no transaction open.
     with as_input_errors():
         progress("Reading the examples")
         examples = quotes.read_examples(train_file)
@@ -50,14 +51,13 @@ def train_model(
             split = quotes.split_examples(examples, settings.seed)
         progress("Preparing the model")
         model = quotes.train(
-            settings, split.train, split.valid, checkpoint, lambda at: progress(_stage(at), at.step, at.steps)
+            settings, split.train, split.valid, saved, lambda at: progress(_stage(at), at.step, at.steps)
         )
         quotes.save_model(model, folder)
     if split.test:
         quotes.write_examples(split.test, folder / HELD_OUT)
-    shutil.rmtree(checkpoint.parent, ignore_errors=True)
+    shutil.rmtree(saved.parent, ignore_errors=True)
     record(session, "trained", f"quotation model {name}", kind=settings.kind, valid_map=model.card.valid.map)
-    session.commit()
     return model.card
 
 

@@ -8,13 +8,13 @@ from digestlab import clock
 from digestlab.audience.tables import User
 from digestlab.audience.users import find_user
 from digestlab.database import current_session
+from digestlab.errors import NotStoredError
 from digestlab.experiments.routing import current_arm, treatment_for
 from digestlab.experiments.tables import ExperimentKind
 from digestlab.jobs.api import describe_job
 from digestlab.jobs.lifecycle import start_job
-from digestlab.recommending.received import sent_to
 from digestlab.recommending.recipes import Recipe
-from digestlab.recommending.suggestions import NotStoredError, Suggestion, refuse_work, suggest
+from digestlab.recommending.suggestions import Suggestion, suggest
 
 api = APIBlueprint("recommending_api", __name__, tag="Users")
 
@@ -58,7 +58,7 @@ def show_recommendations(user_id: str, query_data: RecommendationsQuery) -> Reco
     user = find_user(session, user_id)
     arm, recipe = _arm_and_recipe(user)
     try:
-        items = suggest(session, user.id, recipe, as_of, sent_to(session, user.id, as_of), refuse_work)
+        items = suggest(session, user.id, recipe, as_of, stored_only=True)
     except NotStoredError:
         title = "Prepare a user's list"
         job = start_job(session, "prepare list", title, user_id=user.id, recipe=recipe, as_of=as_of)

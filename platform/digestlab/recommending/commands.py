@@ -31,7 +31,6 @@ def recommend(
     """Show a user's list, with the reason for each item."""
     from digestlab.audience.users import find_user
     from digestlab.recommending.candidates import why_no_candidates
-    from digestlab.recommending.received import sent_to
     from digestlab.recommending.recipes import make_recipe
     from digestlab.recommending.suggestions import suggest
 
@@ -42,9 +41,8 @@ def recommend(
     recipes = [
         make_recipe(session, name, overrides) for name in names or [current_settings().digest.recommender]
     ]
-    sent = sent_to(session, user.id, as_of)
     with terminal_progress() as progress:
-        lists = {recipe.name: suggest(session, user.id, recipe, as_of, sent, progress) for recipe in recipes}
+        lists = {recipe.name: suggest(session, user.id, recipe, as_of, progress) for recipe in recipes}
 
     if not any(lists.values()):
         warn(

@@ -32,6 +32,8 @@ class StoredCorpus(Corpus):
         super().__init__(pd.Categorical.from_codes(kinds[order], names), published_at[order])
         self.session = session
         self.progress = progress
+        # Whether to raise `NotStoredError` rather than encode, count or fit.
+        self.stored_only = False
         self.ids: Integers = ids[order]
         # One cell more, for any document added since.
         self._positions = np.full(self.ids.max(initial=0) + 2, EMPTY, dtype=np.int32)
@@ -51,10 +53,10 @@ class StoredCorpus(Corpus):
         return [Text(*row) for row in self._rows(positions, Document.title, Document.body, Document.language)]
 
     def term_counts(self, positions: Integers) -> list[TermCounts]:
-        return term_counts_of(self.session, self.ids[positions].tolist(), self.progress)
+        return term_counts_of(self.session, self.ids[positions].tolist(), self.progress, self.stored_only)
 
     def encode(self, encoder: Encoder, texts: Sequence[str]) -> Floats:
-        return vectors_of(self.session, encoder, texts, self.progress)
+        return vectors_of(self.session, encoder, texts, self.progress, self.stored_only)
 
     def _rows(self, positions: Integers, *columns: InstrumentedAttribute[Any]) -> list[Sequence[Any]]:
         ids = self.ids[positions].tolist()

@@ -12,6 +12,8 @@ from sqlalchemy.orm import Session
 from digestlab import clock
 from digestlab.catalog.tables import Document, Read
 from digestlab.database.dialects import upsert
+from digestlab.database.transactions import checkpoint
+from digestlab.errors import NotStoredError
 from digestlab.progress import Progress, silent
 from digestlab.recommending.corpus import StoredCorpus
 from digestlab.recommending.histories import load_users, sample_readers
@@ -41,7 +43,7 @@ def freeze(
         if isinstance(recipe.kind, Trainable):
             key = _fit(StoredCorpus(session, progress), recipe, as_of or clock.now())
             session.execute(update(FittedWeights).filter_by(key=key).values(expires_at=None))
-            session.commit()
+            checkpoint(session)
             recipe = recipe.model_copy(update={"weights": key})
     return recipe
 
@@ -78,6 +80,8 @@ def _fit(corpus: StoredCorpus, recipe: Recipe, as_of: datetime) -> str:
     if session.scalar(select(exists().where(FittedWeights.key == key))):
         return key
 
+    if corpus.stored_only:
+        raise NotStoredError(f"{recipe.name} must be fitted first.")
     corpus.progress(f"Fitting {recipe.name}")
     assert isinstance(recipe.kind, Trainable)
     state = recipe.kind.fit(
@@ -89,5 +93,5 @@ def _fit(corpus: StoredCorpus, recipe: Recipe, as_of: datetime) -> str:
     session.execute(delete(FittedWeights).where(FittedWeights.expires_at < clock.now()))
     row = {"key": key, "safetensors": stored, "expires_at": clock.now() + UNFROZEN_WEIGHTS_LAST}
     session.execute(upsert(session, FittedWeights).values(row).on_conflict_do_nothing())
-    session.commit()
+    checkpoint(session)
     return key

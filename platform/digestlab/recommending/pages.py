@@ -11,15 +11,13 @@ from sqlalchemy import select
 from digestlab import clock
 from digestlab.audience.users import find_user
 from digestlab.database import current_session
-from digestlab.errors import InputError
+from digestlab.errors import InputError, NotStoredError
 from digestlab.evaluation.requests import COMPARED_BY_DEFAULT
 from digestlab.jobs.lifecycle import start_job
 from digestlab.jobs.tables import Job, JobState
-from digestlab.progress import silent
 from digestlab.recommending.candidates import why_no_candidates
-from digestlab.recommending.received import sent_to
 from digestlab.recommending.recipes import make_recipe, recipe_names
-from digestlab.recommending.suggestions import NotStoredError, compare_lists, refuse_work
+from digestlab.recommending.suggestions import compare_lists
 
 pages = Blueprint("recommending", __name__, url_prefix="/recommenders", template_folder="templates")
 
@@ -86,9 +84,9 @@ def compare() -> ResponseReturnValue:
         return render_template("recommending/compare.html", error=error.message, **form), error.status
 
     # After the job, the little that has changed since is done here, or the page might never come.
-    progress = silent if "prepared" in request.args else refuse_work
+    stored_only = "prepared" not in request.args
     try:
-        lists = compare_lists(session, user.id, names, as_of, sent_to(session, user.id, as_of), progress)
+        lists = compare_lists(session, user.id, names, as_of, stored_only=stored_only)
     except NotStoredError:
         back = url_for(".compare", user=key, recommender=names, as_of=request.args.get("as_of"), prepared=1)
         job = start_job(

@@ -7,6 +7,8 @@ from sqlalchemy import delete, exists, func, select, update
 from sqlalchemy.orm import Session
 
 from digestlab.database.dialects import lock, upsert
+from digestlab.database.transactions import checkpoint
+from digestlab.jobs.registry import isolated
 from digestlab.progress import Progress
 from digestlab.recommending.models import with_kept_model
 from digestlab.recommending.tables import PendingEncoder, PendingText
@@ -29,7 +31,7 @@ def enqueue(session: Session, encoder: Encoder, texts: Mapping[bytes, str]) -> N
         for key, text in sorted(texts.items())
     ]
     session.connection().execute(upsert(session, PendingText).on_conflict_do_nothing(), rows)
-    session.commit()
+    checkpoint(session)
 
 
 def drain(session: Session, encoder: Encoder, progress: Progress) -> None:
@@ -54,10 +56,11 @@ def lend_a_hand(session: Session) -> None:
     """Encode whatever is pending and unclaimed. Every worker does this."""
     waiting = select(PendingEncoder).where(exists().where(PendingText.encoder == PendingEncoder.encoder))
     for source in session.scalars(waiting).all():
-        settings = EncoderSettings.model_validate({"model": source.model, "pooling": source.pooling})
-        encoder = with_kept_model(settings, source.encoder).encoder
-        while _encode_batch(session, encoder, CLAIM_SECONDS):
-            pass
+        with isolated(session, f"Encoding with {source.model}"):
+            settings = EncoderSettings.model_validate({"model": source.model, "pooling": source.pooling})
+            encoder = with_kept_model(settings, source.encoder).encoder
+            while _encode_batch(session, encoder, CLAIM_SECONDS):
+                pass
 
 
 def _encode_batch(session: Session, encoder: Encoder, patience: float) -> bool:
@@ -71,9 +74,9 @@ def _encode_batch(session: Session, encoder: Encoder, patience: float) -> bool:
     batch = dict(session.connection().execute(free.limit(TEXTS_PER_COMMIT)).all())
     claimed = (PendingText.encoder == encoder.identity, PendingText.text_hash.in_(batch))
     session.execute(update(PendingText).where(*claimed).values(claimed_at=time.time()))
-    session.commit()
+    checkpoint(session)
     if texts := unstored(session, encoder, batch.values()):
         encode_and_store(session, encoder, texts)
     session.execute(delete(PendingText).where(*claimed))
-    session.commit()
+    checkpoint(session)
     return bool(batch)

@@ -8,7 +8,6 @@ from datetime import datetime
 from sqlalchemy import ColumnElement, Select, and_, false, select
 from sqlalchemy.orm import Session
 
-from digestlab import clock
 from digestlab.database.blocks import among
 from digestlab.recommending.candidates import window_start
 from digestlab.recommending.histories import SentItems
@@ -50,7 +49,3 @@ class Received:
         # A list of the wanted states could lead PostgreSQL to read a whole send for each block of users.
         reached = Delivery.state.not_in([DeliveryState.FAILED, DeliveryState.SKIPPED])
         return and_(among(self.session, Delivery.user_id, user_ids), Delivery.send_id.in_(send_ids), reached)
-
-
-def sent_to(session: Session, user_id: int, as_of: datetime | None) -> SentItems:
-    return Received(session, as_of or clock.now()).items([user_id])

@@ -1,5 +1,6 @@
 """A recipe is a recommender with all that decides its lists. An arm stores one."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -21,6 +22,8 @@ from digestlab_recommenders import (
 )
 from digestlab_recommenders.encoding import EncoderError
 from digestlab_recommenders.semantic import EncoderSettings
+
+logger = logging.getLogger(__name__)
 
 
 class Recipe(BaseModel):
@@ -84,4 +87,5 @@ def failures_explained(name: str) -> Iterator[None]:
     except (RecommenderError, EncoderError) as error:
         raise InputError(str(error)) from error
     except Exception as error:
+        logger.exception("The recommender %s failed", name)
         raise InputError(f"The recommender “{name}” failed: {type(error).__name__}: {error}") from error

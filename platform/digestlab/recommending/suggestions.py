@@ -13,10 +13,11 @@ from sqlalchemy.orm import Session
 from digestlab import clock
 from digestlab.audit.tables import AuditEntry
 from digestlab.catalog.tables import Document
-from digestlab.errors import InputError
+from digestlab.errors import InputError, NotStoredError
 from digestlab.progress import Progress, silent
-from digestlab.recommending.histories import SentItems, load_users
+from digestlab.recommending.histories import load_users
 from digestlab.recommending.ranker import Ranker
+from digestlab.recommending.received import Received
 from digestlab.recommending.recipes import Recipe, failures_explained, make_recipe
 from digestlab_recommenders import reasons
 
@@ -38,11 +39,13 @@ def suggest(
     user_id: int,
     recipe: Recipe,
     as_of: datetime | None = None,
-    sent: SentItems = (),
     progress: Progress = silent,
+    stored_only: bool = False,
 ) -> list[Suggestion]:
     """What a send would mail this user, now or as of a time. May commit the session."""
+    sent = Received(session, as_of or clock.now()).items([user_id])
     with recent_ranker(session, as_of, progress) as ranker:
+        ranker.corpus.stored_only = stored_only
         user = load_users(ranker.corpus, [user_id], as_of or clock.now(), sent)
         ranking = ranker.ranking(recipe, user)
         filled = ranking.filled
@@ -96,22 +99,13 @@ class ComparedList:
     error: str | None = None
 
 
-class NotStoredError(InputError):
-    """A list needs encoding, counting or fitting first."""
-
-
-def refuse_work(stage: str, done: int = 0, total: int | None = None) -> None:
-    """The `Progress` of a caller who would rather leave any such work to a worker."""
-    raise NotStoredError(stage)
-
-
 def compare_lists(
     session: Session,
     user_id: int,
     names: Sequence[str],
     as_of: datetime | None,
-    sent: SentItems,
     progress: Progress = silent,
+    stored_only: bool = False,
 ) -> list[ComparedList]:
     """A recommender that fails gives its cause, and hides no other's list."""
     lists = []
@@ -119,7 +113,7 @@ def compare_lists(
         try:
             lists.append(
                 ComparedList(
-                    name, suggest(session, user_id, make_recipe(session, name), as_of, sent, progress)
+                    name, suggest(session, user_id, make_recipe(session, name), as_of, progress, stored_only)
                 )
             )
         except NotStoredError:

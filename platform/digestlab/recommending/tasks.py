@@ -8,7 +8,6 @@ from sqlalchemy.orm import Session
 from digestlab.jobs.registry import chore, task
 from digestlab.progress import Progress
 from digestlab.recommending.pending import lend_a_hand
-from digestlab.recommending.received import sent_to
 from digestlab.recommending.recipes import Recipe
 from digestlab.recommending.suggestions import compare_lists, suggest
 
@@ -21,7 +20,7 @@ def compare_task(
 ) -> None:
     """Leaves stored all that the page of this comparison needs."""
     moment = datetime.fromisoformat(as_of) if as_of else None
-    compare_lists(session, user_id, names, moment, sent_to(session, user_id, moment), progress)
+    compare_lists(session, user_id, names, moment, progress)
 
 
 @task("prepare list")

@@ -9,6 +9,8 @@ from sqlalchemy.orm import Session
 from digestlab.catalog.tables import Document
 from digestlab.database.blocks import among, fetch_binary
 from digestlab.database.dialects import upsert
+from digestlab.database.transactions import checkpoint
+from digestlab.errors import NotStoredError
 from digestlab.progress import Progress
 from digestlab.recommending.tables import DocumentTerms
 from digestlab_recommenders import Document as Text
@@ -27,7 +29,9 @@ def _is_current() -> ColumnElement[bool]:
     )
 
 
-def term_counts_of(session: Session, ids: Sequence[int], progress: Progress) -> list[TermCounts]:
+def term_counts_of(
+    session: Session, ids: Sequence[int], progress: Progress, stored_only: bool = False
+) -> list[TermCounts]:
     """Each document's counts. Those that are missing or out of date are made, and committed as they come."""
     query = select(
         DocumentTerms.document_id, DocumentTerms.terms, DocumentTerms.counts, DocumentTerms.spellings
@@ -40,6 +44,8 @@ def term_counts_of(session: Session, ids: Sequence[int], progress: Progress) -> 
                 np.frombuffer(terms, "<u8"), np.frombuffer(counts, "<u2"), spellings
             )
     missing = sorted(set(ids).difference(found))
+    if missing and stored_only:
+        raise NotStoredError("Terms must be counted first.")
     for batch in slices(len(missing), DOCUMENTS_PER_COMMIT):
         progress("Counting terms", batch.start, len(missing))
         found |= count_and_store(session, missing[batch])
@@ -79,5 +85,5 @@ def count_and_store(session: Session, ids: Sequence[int]) -> dict[int, TermCount
     session.connection().execute(
         insert.on_conflict_do_update(index_elements=["document_id"], set_=replacing), rows
     )
-    session.commit()
+    checkpoint(session)
     return counted

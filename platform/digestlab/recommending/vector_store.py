@@ -9,6 +9,8 @@ from sqlalchemy.orm import Session
 
 from digestlab.database.blocks import among, fetch_binary
 from digestlab.database.dialects import upsert
+from digestlab.database.transactions import checkpoint
+from digestlab.errors import NotStoredError
 from digestlab.progress import Progress
 from digestlab.recommending.tables import Vector
 from digestlab_recommenders.arrays import Floats, slices
@@ -23,7 +25,9 @@ def text_hash(text: str) -> bytes:
     return blake2b(text.encode(), digest_size=16).digest()
 
 
-def vectors_of(session: Session, encoder: Encoder, texts: Sequence[str], progress: Progress) -> Floats:
+def vectors_of(
+    session: Session, encoder: Encoder, texts: Sequence[str], progress: Progress, stored_only: bool = False
+) -> Floats:
     """A vector for each text. Those that aren't stored yet are encoded, and committed as they come."""
     hashes = [text_hash(text) for text in texts]
     query = select(Vector.text_hash, Vector.vector).filter_by(encoder=encoder.identity)
@@ -33,12 +37,14 @@ def vectors_of(session: Session, encoder: Encoder, texts: Sequence[str], progres
         found.update({row[0]: row[1] for row in rows})
 
     missing = {key: text for key, text in zip(hashes, texts, strict=True) if key not in found}
+    if missing and stored_only:
+        raise NotStoredError("Texts must be encoded first.")
     # Texts of one length make batches with no padding.
     by_length = sorted(missing.items(), key=lambda pair: len(pair[1]))
     for batch in slices(len(by_length), TEXTS_PER_COMMIT):
         progress("Encoding texts", batch.start, len(by_length))
         found |= encode_and_store(session, encoder, dict(by_length[batch]))
-        session.commit()
+        checkpoint(session)
     return np.frombuffer(bytearray().join(found[key] for key in hashes), "<f4").reshape(len(texts), -1)
 
 

@@ -28,6 +28,11 @@ class Channel(StrEnum):
     OUTBOX = "outbox"
     EXPORT = "export"
 
+    @property
+    def is_live(self) -> bool:
+        """Whether its mail goes from here to real inboxes."""
+        return self is Channel.SMTP
+
 
 class DeliveryState(StrEnum):
     PENDING = "pending"

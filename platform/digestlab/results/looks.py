@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.database.dialects import upsert
+from digestlab.database.transactions import checkpoint
 from digestlab.experiments.tables import Experiment, StoredLook
 from digestlab.results.figures import LookFigures, TakenLook
 
@@ -35,7 +36,7 @@ def store_looks(session: Session, experiment: Experiment, figures: Sequence[Look
         for number, look in enumerate(figures[after:], after + 1)
     ]
     session.execute(upsert(session, StoredLook).values(rows).on_conflict_do_nothing())
-    session.commit()
+    checkpoint(session)
 
 
 def restate(looks: Sequence[TakenLook], today: Sequence[LookFigures]) -> list[TakenLook]:

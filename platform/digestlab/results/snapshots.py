@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.database.dialects import upsert
+from digestlab.database.transactions import checkpoint
 from digestlab.experiments.routing import rolled_out_arm
 from digestlab.experiments.tables import Experiment
 from digestlab.results.computing import compute_results
@@ -32,7 +33,7 @@ def take_snapshot(session: Session, experiment: Experiment, events: Events = Eve
     values = {"release": version("digestlab"), "results": _RESULTS.dump_python(results, mode="json")}
     row = upsert(session, Snapshot).values(experiment_id=experiment.id, events=events.value, **values)
     session.execute(row.on_conflict_do_update(index_elements=["experiment_id", "events"], set_=values))
-    session.commit()
+    checkpoint(session)
     return results
 
 

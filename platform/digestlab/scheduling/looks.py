@@ -6,6 +6,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from digestlab.experiments.tables import Experiment, ExperimentState
+from digestlab.jobs.registry import isolated
 from digestlab.mail.notices import alert_admins
 from digestlab.results.figures import Results
 from digestlab.results.snapshots import is_fresh, last_snapshot, take_snapshot
@@ -16,11 +17,12 @@ from digestlab_analysis import Decision, GuardrailStatus
 def watch_experiments(session: Session) -> None:
     """Count again wherever something has happened, or clicks or unsubscribes may still come in."""
     for experiment in session.scalars(select(Experiment).where(Experiment.started_at.is_not(None))).all():
-        results = last_snapshot(session, experiment)
-        running = experiment.state is ExperimentState.RUNNING
-        if results is None or ((running or results.provisional) and not is_fresh(results)):
-            results = take_snapshot(session, experiment)
-        _alert(session, experiment, results)
+        with isolated(session, f"Watching the experiment {experiment.key}"):
+            results = last_snapshot(session, experiment)
+            running = experiment.state is ExperimentState.RUNNING
+            if results is None or ((running or results.provisional) and not is_fresh(results)):
+                results = take_snapshot(session, experiment)
+            _alert(session, experiment, results)
 
 
 def _alert(session: Session, experiment: Experiment, results: Results) -> None:

@@ -36,14 +36,12 @@ def set_schedule(session: Session, weekday: str, local_time: str, time_zone: str
     schedule.next_at = next_occurrence(schedule, clock.now())
     schedule = session.merge(schedule)
     record(session, "set", "schedule", when=describe(schedule))
-    session.commit()
     return schedule
 
 
 def clear_schedule(session: Session) -> None:
     if session.scalar(delete(Schedule).returning(Schedule.id)):
         record(session, "removed", "schedule")
-    session.commit()
 
 
 def describe(schedule: Schedule) -> str:
@@ -83,7 +81,7 @@ def next_occurrence(schedule: Schedule, after: datetime) -> datetime:
 
 
 def claim_due(session: Session) -> tuple[str, datetime] | None:
-    """The name and time of the send that is due, for one worker only. The caller commits.
+    """The name and time of the send that is due, for one worker only.
 
     Weeks that were missed make one send between them, the first, which is then overdue.
     """

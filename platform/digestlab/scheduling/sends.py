@@ -13,6 +13,7 @@ from digestlab.audit.log import record
 from digestlab.catalog.tables import Read
 from digestlab.errors import InputError
 from digestlab.jobs.lifecycle import start_job
+from digestlab.jobs.registry import isolated
 from digestlab.jobs.tables import Job, JobState
 from digestlab.mail.notices import alert_admins
 from digestlab.progress import Progress
@@ -47,15 +48,14 @@ def queue_due_send(session: Session) -> None:
             page = f"{urlsplit(current_settings().base_url).path}/sends/{key}"
             title = f"Prepare the scheduled send {key}"
             start_job(session, SCHEDULED_TASK, title, next_url=page, key=key, due=due_at)
-    session.commit()
 
 
 def alert_about_failures(session: Session) -> None:
     """The job has the cause of any failure, even a worker that kept dying."""
     failed = select(Job).filter_by(task=SCHEDULED_TASK, state=JobState.FAILED)
     for job in session.scalars(failed.where(Job.finished_at > clock.now() - timedelta(days=1))).all():
-        control.alert_about(session, job.arguments["key"], "has failed", job.error or "", f"job {job.id}")
-    session.commit()
+        with isolated(session, f"The alert about job {job.id}"):
+            control.alert_about(session, job.arguments["key"], "has failed", job.error or "", f"job {job.id}")
 
 
 def start_as_asked(session: Session, send: Send, asked_at: datetime, progress: Progress) -> None:

@@ -127,4 +127,3 @@ def _require_accepted(reply: Reply) -> None:
 
 def _record_test(session: Session) -> None:
     record(session, "sent a test email", "mail server")
-    session.commit()

@@ -15,6 +15,7 @@ from digestlab.audience.tables import User
 from digestlab.audience.users import is_trackable
 from digestlab.database.dialects import upsert
 from digestlab.database.json_values import json_rows
+from digestlab.database.transactions import checkpoint
 from digestlab.record.tables import Delivery
 from digestlab.tracking.tables import AT_ONCE, Event, EventKind
 from digestlab.tracking.unsubscribing import recipient_of, stop_mailing
@@ -97,4 +98,4 @@ class HitStore:
 
     def _commit(self, statement: Insert, hits: Sequence[Hit]) -> None:
         self._session.connection().execute(statement, {"hits": json.dumps([vars(hit) for hit in hits])})
-        self._session.commit()
+        checkpoint(self._session)

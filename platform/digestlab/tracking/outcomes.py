@@ -11,6 +11,7 @@ from digestlab.catalog.tables import Read
 from digestlab.database.blocks import among
 from digestlab.database.bulk import copy_in
 from digestlab.database.dialects import lock, upsert
+from digestlab.database.transactions import checkpoint
 from digestlab.progress import Progress, silent
 from digestlab.record.tables import Delivery, DeliveryState, Outcome, Send
 from digestlab.tracking.labelling import forget_labels, label_events
@@ -32,7 +33,7 @@ def settle(session: Session, progress: Progress = silent) -> None:
     for send_id in session.scalars(select(Send.id).where(Send.retimed)).all():
         lock(session, LABELS)
         forget_labels(session, send_id)
-        session.commit()
+        checkpoint(session)
     done, again = 0, True
     while again:
         last, again = 0, False
@@ -50,7 +51,7 @@ def _claim_block(session: Session, after: int) -> list[int]:
     lock(session, LABELS)
     block = list(session.scalars(due.limit(BLOCK)))
     if not block:  # Whoever held the lock has done them.
-        session.commit()
+        checkpoint(session)
     return block
 
 
@@ -62,7 +63,7 @@ def _settle_block(session: Session, block: list[int]) -> bool:
     _take_back_reads(session, unsealed)
     _add_reads(session, events[events["read"]])
     _mark_sent(session, events)
-    session.commit()
+    checkpoint(session)
     return affects_others
 
 
@@ -134,9 +135,9 @@ def _mark_sent(session: Session, events: pd.DataFrame) -> None:
 def relabel(session: Session, send: Send | None = None, progress: Progress = silent) -> None:
     """One send, or all. If this is cut short, the next `settle` finishes the send that it had begun."""
     record(session, "relabelled events", f"send {send.key}" if send else "all sends")
-    session.commit()
+    checkpoint(session)
     for send_id in [send.id] if send else session.scalars(select(Send.id)).all():
         lock(session, LABELS)
         forget_labels(session, send_id)
-        session.commit()
+        checkpoint(session)
         settle(session, progress)

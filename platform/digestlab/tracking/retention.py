@@ -9,6 +9,7 @@ from digestlab import clock
 from digestlab.audit.log import record
 from digestlab.database.blocks import among
 from digestlab.database.dialects import lock
+from digestlab.database.transactions import checkpoint
 from digestlab.record.tables import Delivery, Outcome, Send
 from digestlab.settings import current_settings
 from digestlab.tracking.outcomes import BLOCK, LABELS, settle
@@ -47,10 +48,10 @@ def _expire_send(session: Session, send: Send, expired: ColumnElement[bool]) -> 
     ids, deleted = list(session.scalars(with_events.order_by(Delivery.id))), 0
     for start in range(0, len(ids), BLOCK):
         deleted += delete_events(session, ids[start : start + BLOCK], expired)
-        session.commit()
+        checkpoint(session)
     if not session.scalar(select(exists().where(Outcome.send_id == send.id, ~Outcome.sealed))):
         session.execute(delete(Clicker).filter_by(send_id=send.id))
     if deleted:
         record(session, "expired events", f"send {send.key}", events=deleted)
-    session.commit()
+    checkpoint(session)
     return deleted

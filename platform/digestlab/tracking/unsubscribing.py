@@ -32,4 +32,3 @@ def record_refusal(session: Session, user: User) -> None:
         )
     stop_mailing(session, user, "unsubscribe, recorded by an operator")
     record(session, "unsubscribed", f"user number {user.id}")
-    session.commit()

@@ -78,11 +78,8 @@ def _administering(session: Session, role: str) -> Iterator[Any]:
         raise InputError(f"A role's name is printable text of 1 to {LONGEST_NAME} bytes.")
     try:
         yield session.connection().connection.driver_connection
-        session.commit()
     except psycopg.ProgrammingError as error:
         raise InputError(f"PostgreSQL refused: {error}") from None
-    finally:
-        session.rollback()
 
 
 def _exists(session: Session, role: str) -> bool:

@@ -1,16 +1,19 @@
 """Build the web app around the features' pages and API routes."""
 
 from importlib.metadata import version
+from typing import Any
 
 from apiflask import APIFlask
-from flask import Response
+from flask import Response, request
 from werkzeug.middleware.proxy_fix import ProxyFix
 
 from digestlab import formats
+from digestlab.database import close_session
+from digestlab.database.transactions import one_transaction
 from digestlab.features import load_parts
 from digestlab.settings import Settings
 from digestlab.settings.keys import secret_keys
-from digestlab.web.access import API_PREFIX, guard_routes
+from digestlab.web.access import API_PREFIX, READING_METHODS, guard_routes
 from digestlab.web.failures import handle_failures
 from digestlab.web.paging import page_url
 from digestlab.web.reference import describe_api
@@ -25,8 +28,20 @@ SECURITY_HEADERS = {
 }
 
 
+class WebApp(APIFlask):
+    def dispatch_request(self, *arguments: Any) -> Any:
+        """A form that comes back refused keeps nothing, and a commit that fails is no success."""
+        if request.method in READING_METHODS:
+            return super().dispatch_request(*arguments)
+        with one_transaction():
+            response = self.make_response(super().dispatch_request(*arguments))
+            if response.status_code >= 400:
+                close_session()
+        return response
+
+
 def build_web_app(settings: Settings) -> APIFlask:
-    app = APIFlask(
+    app = WebApp(
         "digestlab.web",
         title="Digestlab",
         version=version("digestlab"),

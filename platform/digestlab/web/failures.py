@@ -7,7 +7,16 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from apiflask import APIFlask, HTTPError
-from flask import Response, flash, jsonify, make_response, redirect, render_template, request
+from flask import (
+    Response,
+    flash,
+    get_flashed_messages,
+    jsonify,
+    make_response,
+    redirect,
+    render_template,
+    request,
+)
 from sqlalchemy.exc import DataError, OperationalError
 from werkzeug.exceptions import HTTPException
 
@@ -66,6 +75,7 @@ def _outage(error: Exception) -> Response:
     if isinstance(error, OSError) and not is_disk_full(error):
         raise error
     message = DISK_FULL if is_disk_full(error) else "The database is not available. Try again in a moment."
+    get_flashed_messages()  # Drops the word of success, if it was the commit that failed.
     logger.error("%s (%s)", message, getattr(error, "orig", error))
     return _answer(503, message)
 

@@ -5,6 +5,7 @@ from sqlalchemy.orm import Session
 
 from digestlab import formats
 from digestlab.database.dialects import upsert
+from digestlab.database.transactions import checkpoint
 from digestlab.mail.notices import alert_admins
 from digestlab.mail.refusals import CONDEMNING, Reason
 from digestlab.record.sends import has_deliveries, in_state
@@ -62,7 +63,7 @@ def hold_if_spiking(session: Session, send: Send) -> None:
             f"{current_settings().base_url}/tracking/bounces\n"
         )
         alert_admins(session, f"send {send.key} surge", subject, text)
-    session.commit()
+    checkpoint(session)
     if warnings:
         raise_alarm(session, send, " ".join(warnings), "spike " + " ".join(warnings))
 

@@ -36,7 +36,7 @@ def transports(session: Session, send: Send) -> Callable[[], Transport]:
             "A worker has another base_url or secret key than the send began with, so its links could be "
             "dead. Give every machine the same settings. If you changed them yourself, resume the send."
         )
-    if send.channel is Channel.SMTP:
+    if send.channel and send.channel.is_live:
         return _smtp_transports(session)
     return partial(OutboxTransport, outbox_folder(send.key))
 
@@ -44,7 +44,7 @@ def transports(session: Session, send: Send) -> Callable[[], Transport]:
 def require_working(session: Session, channel: Channel | None) -> None:
     """Raise what would stop every email: the sender, the templates, the DKIM key, the links, the server."""
     Composer(session)
-    if channel is Channel.SMTP:
+    if channel and channel.is_live:
         with closing(_smtp_transports(session)()) as transport:
             transport.open()
 

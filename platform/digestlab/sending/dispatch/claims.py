@@ -10,12 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import (
-    ARRAY,
-    BigInteger,
-    ColumnElement,
     Select,
     Update,
-    any_,
     bindparam,
     exists,
     func,
@@ -27,11 +23,13 @@ from sqlalchemy.orm import Session
 from digestlab import clock
 from digestlab.audience.tables import User
 from digestlab.audience.users import is_mailable, is_trackable
-from digestlab.database.dialects import is_postgresql, share_lock
+from digestlab.database.blocks import is_any
+from digestlab.database.dialects import share_lock
+from digestlab.database.transactions import checkpoint
 from digestlab.mail.rate_limit import take_allowance
 from digestlab.mail.transport import Fate, Reply
 from digestlab.record.sends import SENDS_LOCK, in_state
-from digestlab.record.tables import Channel, Delivery, DeliveryState, Send, SendState
+from digestlab.record.tables import Delivery, DeliveryState, Send, SendState
 from digestlab.sending.content.composer import Digest, Recipient
 from digestlab.sending.dispatch.refusals import note_refusal
 from digestlab.sending.lists.rerouting import stopped_arms
@@ -71,10 +69,10 @@ class Claims:
     def __init__(self, session: Session, send: Send, stopped: Collection[int]) -> None:
         """`stopped` are the arms that have been rerouted."""
         self._session, self._settings = session, current_settings().mail
-        self.rate = self._settings.rate_limit if send.channel is Channel.SMTP else 0
+        self.rate = self._settings.rate_limit if send.channel and send.channel.is_live else 0
         self._send_id, self._place = send.id, 0
         self._due = _due(send, stopped)
-        named = update(Delivery).where(_named(session, "ids"))
+        named = update(Delivery).where(is_any(session, Delivery.id, bindparam("ids")))
         self._accept = named.values(state=DeliveryState.SENT, error=None)
         self._renew = named.filter_by(state=DeliveryState.SENDING).values(wait_until=bindparam("until"))
         self._skip = named.values(state=DeliveryState.SKIPPED, error=NO_LONGER_MAILABLE)
@@ -85,20 +83,20 @@ class Claims:
                 attempts=Delivery.attempts + 1,
                 wait_until=bindparam("until"),
                 sent_at=bindparam("now"),
-                tracked=~_named(session, "untracked"),
+                tracked=~is_any(session, Delivery.id, bindparam("untracked")),
             )
             .returning(Delivery.id)
         )
 
     def count_due(self, limit: int) -> int:
         count = len(self._due_rows(limit))
-        self._session.commit()
+        checkpoint(self._session)
         return count
 
     def exchange(
         self, finished: Sequence[tuple[Claim, Reply | None]], slow: Sequence[int], wanted: int
     ) -> Grant:
-        """Settle, renew the `slow` claims, and claim. No reply means not tried. The caller commits."""
+        """Settle, renew the `slow` claims, and claim. No reply means not tried."""
         connection = self._session.connection()
         share_lock(connection, SENDS_LOCK, LEASE_SECONDS)
         accepted = [claim.delivery_id for claim, reply in finished if reply and reply.fate is Fate.ACCEPTED]
@@ -183,7 +181,7 @@ def give_up_abandoned(session: Session, send: Send) -> None:
     abandoned = abandoned.where(Delivery.wait_until < time.time())
     share_lock(session.connection(), SENDS_LOCK, LEASE_SECONDS)
     session.connection().execute(abandoned.values(state=DeliveryState.UNKNOWN, error=ABANDONED))
-    session.commit()
+    checkpoint(session)
 
 
 def _due(send: Send, stopped: Collection[int]) -> Select[*tuple[Any, ...]]:
@@ -212,10 +210,3 @@ def _queued(claims: Update) -> Update:
     runs = exists().where(Send.id == Delivery.send_id, Send.state.in_(_MAY_GO_ON))
     held = claims.where(_UNSETTLED, (Delivery.state == DeliveryState.SENDING) | runs)
     return held.values(state=DeliveryState.PENDING, sent_at=None)
-
-
-def _named(session: Session, parameter: str) -> ColumnElement[bool]:
-    """One array keeps the statement the same from one call to the next, so PostgreSQL prepares it once."""
-    if is_postgresql(session):
-        return Delivery.id == any_(bindparam(parameter, type_=ARRAY(BigInteger)))
-    return Delivery.id.in_(bindparam(parameter, expanding=True))

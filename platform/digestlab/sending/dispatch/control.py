@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session, aliased
 from digestlab import clock
 from digestlab.audit.log import record
 from digestlab.database.dialects import lock
+from digestlab.database.transactions import checkpoint
 from digestlab.errors import ConflictError
 from digestlab.experiments.tables import Arm
 from digestlab.mail.notices import alert_admins
@@ -164,7 +165,7 @@ def changing(session: Session, send: Send) -> Iterator[None]:
     except BaseException:
         session.rollback()
         raise
-    session.commit()
+    checkpoint(session)
 
 
 def _require(send: Send, action: str, *states: SendState) -> None:

@@ -10,7 +10,9 @@ from sqlalchemy.orm import Session
 
 from digestlab import clock, formats
 from digestlab.database import current_database
+from digestlab.database.transactions import checkpoint
 from digestlab.errors import ConflictError, InputError
+from digestlab.jobs.registry import isolated
 from digestlab.mail.transport import MisconfiguredError, TransportError
 from digestlab.progress import Progress, silent
 from digestlab.record.sends import find_send, require_valid_key
@@ -53,7 +55,7 @@ def open_send(session: Session, key: str, as_of: datetime | None) -> Send:
     """The send of this name. Its lists are discarded if it failed, or if they no longer fit."""
     end_rests(session)
     send = create_send(session, key, as_of)
-    session.commit()
+    checkpoint(session)
     elsewhen = as_of is not None and as_of != send.as_of
     if elsewhen and send.started_at:
         raise ConflictError(
@@ -80,7 +82,7 @@ def work_to_the_end(session: Session, send: Send, progress: Progress = silent) -
         try:
             session.refresh(send)
             if send.state is not SendState.SENDING:
-                session.commit()
+                checkpoint(session)
                 return
             rest = _take_turn(session, send, watcher, progress)
             last_success = time.monotonic()
@@ -100,15 +102,16 @@ def take_turns(session: Session) -> None:
     """A worker's share of every running send. One that was left for long may come from a restored backup."""
     overdue = clock.now() - timedelta(hours=current_settings().mail.overdue_hours)
     for send in session.scalars(select(Send).filter_by(state=SendState.SENDING).order_by(Send.id)).all():
-        session.refresh(send)
-        if send.active_at and send.active_at < overdue:
-            reason = (
-                f"No mail has left since {formats.moment(send.active_at)}. If the database was restored "
-                "from a backup, the users who are shown as waiting may have had this email already."
-            )
-            control.hold(session, send, reason)
-        elif send.state is SendState.SENDING:
-            _take_turn(session, send, Watcher(session, send, silent), silent)
+        with isolated(session, f"The send {send.key}"):
+            session.refresh(send)
+            if send.active_at and send.active_at < overdue:
+                reason = (
+                    f"No mail has left since {formats.moment(send.active_at)}. If the database was restored "
+                    "from a backup, the users who are shown as waiting may have had this email already."
+                )
+                control.hold(session, send, reason)
+            elif send.state is SendState.SENDING:
+                _take_turn(session, send, Watcher(session, send, silent), silent)
 
 
 def _resume(session: Session, send: Send) -> None:
@@ -127,7 +130,7 @@ def _take_turn(session: Session, send: Send, watcher: Watcher, progress: Progres
         reroute(session, send, stopped, progress)
         if send.blocked_since:
             require_working(session, send.channel)
-            session.commit()
+            checkpoint(session)
         with current_database().engine.connect() as connection, Session(connection) as own:
             tally = ClaimLoop(own, send, stopped, watcher).work()
     except InputError as fault:
@@ -142,7 +145,7 @@ def _take_turn(session: Session, send: Send, watcher: Watcher, progress: Progres
     brakes.hold_if_refused(session, send)
     control.finish_if_done(session, send)
     brakes.hold_if_spiking(session, send)
-    session.commit()
+    checkpoint(session)
     return 0 if tally.replies or send.state is not SendState.SENDING else _IDLE_SECONDS
 
 

@@ -13,6 +13,7 @@ from queue import Empty, SimpleQueue
 from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlalchemy.orm import Session
 
+from digestlab.database.transactions import checkpoint
 from digestlab.errors import InputError
 from digestlab.mail.transport import Fate, Reply
 from digestlab.record.tables import Send
@@ -144,7 +145,7 @@ class ClaimLoop:
                     self._claims.take_back(doubtful)
                 tried.append(grant := self._claims.exchange(self._finished, slow, wanted))
                 self._composer.load(self._session, [claim.digest for claim in grant.claims])
-                self._session.commit()
+                checkpoint(self._session)
             except DBAPIError as error:
                 self._session.rollback()
                 if not is_passing(error) or time.monotonic() - now > self._settings.outage_seconds:

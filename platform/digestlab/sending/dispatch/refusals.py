@@ -24,7 +24,7 @@ _TRIED = (DeliveryState.SENT, DeliveryState.FAILED, DeliveryState.UNKNOWN)
 def note_refusal(
     session: Session, user_id: int, address: str, send_id: int | None, reason: Reason, account: str
 ) -> None:
-    """Store why an email was refused, and stop mailing the address if that is due. The caller commits."""
+    """Store why an email was refused, and stop mailing the address if that is due."""
     row = upsert(session, Refusal).values(
         user_id=user_id,
         address=address,
@@ -74,7 +74,6 @@ def count_held(session: Session, *chosen: ColumnElement[bool]) -> int:
 def end_rests(session: Session) -> None:
     over = Suppression.created_at <= clock.now() - timedelta(days=current_settings().bounces.rest_days)
     session.execute(delete(Suppression).where(Suppression.reason == RESTED, over))
-    session.commit()
 
 
 def printable(account: str) -> str:

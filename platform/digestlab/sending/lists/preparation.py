@@ -17,6 +17,7 @@ from digestlab.audience.users import is_mailable
 from digestlab.audit.log import record
 from digestlab.database.bulk import copy_in, refresh_statistics
 from digestlab.database.dialects import upsert
+from digestlab.database.transactions import checkpoint
 from digestlab.errors import ConflictError, InputError
 from digestlab.experiments.enrolment import enrol_late_joiners
 from digestlab.experiments.routing import running_assignments
@@ -41,7 +42,7 @@ class _Block:
 
 
 def create_send(session: Session, key: str, as_of: datetime | None = None) -> Send:
-    """The send of this name, new or not. The caller commits."""
+    """The send of this name, new or not."""
     require_valid_key(key)
     row = upsert(session, Send).values(
         key=key,
@@ -76,7 +77,7 @@ def discard_lists(session: Session, send: Send, as_of: datetime | None = None) -
     )
     if discarded:
         record(session, "prepared again", audit_subject(send), as_of=as_of)
-    session.commit()
+    checkpoint(session)
     session.refresh(send)
     if not discarded:
         raise ConflictError(f"“{send.key}” is {send.state}, so its lists can't be made again.")
@@ -97,7 +98,7 @@ def prepare(session: Session, send: Send, progress: Progress = silent) -> None:
         ):
             session.execute(delete(Delivery).filter_by(send_id=send.id))
             record(session, "failed", audit_subject(send), reason=error.message)
-        session.commit()
+        checkpoint(session)
         session.refresh(send)
         raise
 
@@ -116,7 +117,7 @@ def rehearse(session: Session, as_of: datetime | None = None, progress: Progress
 
 
 def _is_preparing(session: Session, send: Send) -> bool:
-    session.commit()
+    checkpoint(session)
     session.refresh(send)
     return send.state is SendState.PREPARING
 

@@ -6,6 +6,7 @@ from sqlalchemy.orm import Session
 from digestlab.audience.tables import User
 from digestlab.database.bulk import copy_in
 from digestlab.database.dialects import lock
+from digestlab.database.transactions import checkpoint
 from digestlab.experiments.tables import Arm, Experiment, ExperimentState
 from digestlab.progress import Progress
 from digestlab.recommending.histories import USERS_PER_BLOCK
@@ -35,9 +36,9 @@ def reroute(session: Session, send: Send, arm_ids: list[int], progress: Progress
         unclaimed = delete(Delivery).where(Delivery.id.in_(block), _is_waiting(arm_ids))
         replaced = session.connection().execute(unclaimed.returning(Delivery.user_id)).scalars().all()
         copy_in(session, Delivery, deliveries[deliveries["user_id"].isin(replaced)].assign(send_id=send.id))
-        session.commit()
+        checkpoint(session)
         last, done = max(block), done + len(block)
-    session.commit()
+    checkpoint(session)
 
 
 def _waiting(session: Session, send: Send, arm_ids: list[int], after: int) -> dict[int, int]:

@@ -68,7 +68,7 @@ def changes_since_prepared(session: Session, send: Send) -> list[str]:
 
 
 def drop_quotation(session: Session, text: str) -> None:
-    """Take a quotation out of the emails that wait. The caller commits."""
+    """Take a quotation out of the emails that wait."""
     lock(session, SENDS_LOCK)
     unsent = select(Send.id).where(Send.state.not_in([SendState.FINISHED, SendState.CANCELLED]))
     waiting = update(Delivery).where(Delivery.send_id.in_(unsent), Delivery.state == DeliveryState.PENDING)
