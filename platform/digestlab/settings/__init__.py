@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, field_validator
 
 from digestlab.clock import as_utc
 from digestlab.settings.bounces import BounceSettings
+from digestlab.settings.email import EmailSettings
 from digestlab.settings.imports import ImportSettings
 from digestlab.settings.mail import MailSettings
 from digestlab.settings.recommending import DigestSettings, EncoderSettings, RecommenderSettings
@@ -46,6 +47,7 @@ class Settings(Section):
     encoder: EncoderSettings = EncoderSettings()
     recommenders: RecommenderSettings = RecommenderSettings()
     mail: MailSettings = MailSettings()
+    email: EmailSettings = EmailSettings()
     tracking: TrackingSettings = TrackingSettings()
     bounces: BounceSettings = BounceSettings()
     imports: ImportSettings = ImportSettings()
