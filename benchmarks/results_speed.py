@@ -22,7 +22,7 @@ from digestlab import clock
 from digestlab.audience.tables import PastEmail, User
 from digestlab.database.bulk import copy_in
 from digestlab.experiments.tables import Experiment
-from digestlab.results.computing import compute_results
+from digestlab.results.calculation import compute_results
 from digestlab.results.snapshots import recent_results
 from tests.support.experiments import start_experiment
 from tests.support.results import audience, record_send, wait

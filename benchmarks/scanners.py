@@ -23,7 +23,7 @@ from benchmarks.traffic import HOUR, MINUTE, Request, Source, requests_for_one_e
 from digestlab import clock, formats
 from digestlab.database.bulk import copy_out
 from digestlab.experiments.tables import Experiment
-from digestlab.results.computing import compute_results
+from digestlab.results.calculation import compute_results
 from digestlab.results.figures import Events
 from digestlab.settings import current_settings
 from digestlab.terminal import print_table

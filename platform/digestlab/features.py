@@ -23,6 +23,7 @@ FEATURES = (
     "importing",
     "jobs",
     "mail",
+    "metrics",
     "onboarding",
     "operations",
     "operators",

@@ -15,7 +15,7 @@ from digestlab.experiments.planner import Outlook, outlook_of
 from digestlab.experiments.tables import Assignment, Experiment
 from digestlab.experiments.tasks import launch
 from digestlab.jobs.api import JobOut, describe_job
-from digestlab.results.verdicts import roll_out_arm
+from digestlab.results.snapshots import roll_out_arm
 from digestlab.tracking.outcomes import settle
 from digestlab.web.paging import PageQuery, page_of
 from digestlab_analysis.replay import MOST_RUNS

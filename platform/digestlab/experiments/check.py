@@ -15,11 +15,12 @@ from digestlab.experiments.changes import exclusive_change
 from digestlab.experiments.lineage import history_cutoff
 from digestlab.experiments.tables import Assignment, Experiment, ExperimentState
 from digestlab.experiments.warnings import plan_warnings
+from digestlab.metrics.registry import RATES
+from digestlab.metrics.versions import from_stored, to_stored
 from digestlab.progress import Progress, silent
 from digestlab.record.history import counts_by_user, email_counts, past_deliveries
 from digestlab.tracking.outcomes import settle
 from digestlab_analysis import (
-    RATES,
     Balance,
     Comparison,
     SampleRatio,
@@ -91,12 +92,12 @@ def check_and_keep(session: Session, experiment: Experiment) -> Check:
         raise ConflictError(f"“{experiment.key}” has no groups to check yet. Allocate it first.")
     check = _compare(session, experiment)
     if not experiment.has_started:
-        experiment.last_check = _STORED.dump_python(check, mode="json")
+        experiment.last_check = to_stored(_STORED, check)
     return check
 
 
 def last_check(experiment: Experiment) -> Check | None:
-    return _STORED.validate_python(experiment.last_check) if experiment.last_check else None
+    return from_stored(_STORED, experiment.last_check) if experiment.last_check else None
 
 
 def _compare(session: Session, experiment: Experiment) -> Check:
@@ -183,7 +184,7 @@ def _past_sends(session: Session, experiment: Experiment, emails: Subquery) -> t
         )
         send.delivered[arm] = row["delivered"]
         send.rates[arm] = {
-            name: row[rate.numerator] / trials if (trials := row[str(rate.denominator)]) else None
+            name: row[rate.counts[0]] / trials if (trials := row[rate.counts[1]]) else None
             for name, rate in RATES.items()
         }
     return tuple(sends.values())[-SENDS_SHOWN:]

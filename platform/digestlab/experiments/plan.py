@@ -1,11 +1,11 @@
 """What an experiment promises before it sees any result."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from digestlab.experiments.tables import Experiment
+from digestlab.metrics.registry import MARGINS, RATES
 from digestlab_analysis import MOST_LOOKS
 
 MOST_ATTRIBUTES = 10
@@ -17,16 +17,11 @@ AttributeValues = Annotated[
 ]
 
 
-class Rate(StrEnum):
-    CLICK_THROUGH_RATE = "click_through_rate"
-    OPEN_RATE = "open_rate"
-    CLICK_TO_OPEN_RATE = "click_to_open_rate"
-
-
-class Harm(StrEnum):
-    UNSUBSCRIBES = "unsubscribes"
-    COMPLAINTS = "complaints"
-    BOUNCES = "bounces"
+if TYPE_CHECKING:
+    Rate = str
+    Harm = str
+else:
+    Rate, Harm = Literal[*RATES], Literal[*MARGINS]
 
 
 class Plan(BaseModel):
@@ -34,7 +29,7 @@ class Plan(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
 
-    metric: Rate = Rate.CLICK_THROUGH_RATE
+    metric: Rate = "click_through_rate"
     """The primary metric, which alone can name a winner."""
 
     sends: int = Field(default=4, ge=1, le=MOST_LOOKS)
@@ -43,11 +38,7 @@ class Plan(BaseModel):
     alpha: float = Field(default=0.05, ge=0.0001, le=0.5)
     """The chance of finding a difference where there is none, over all looks and arms."""
 
-    guardrails: dict[Harm, Annotated[float, Field(ge=0, le=1)]] = {
-        Harm.UNSUBSCRIBES: 0.002,
-        Harm.COMPLAINTS: 0.0005,
-        Harm.BOUNCES: 0.005,
-    }
+    guardrails: dict[Harm, Annotated[float, Field(ge=0, le=1)]] = MARGINS
     """For each harm that is watched, the tolerated rise in the share of users who come to it."""
 
     covariates: list[Attribute] = Field(default=[], max_length=MOST_ATTRIBUTES)

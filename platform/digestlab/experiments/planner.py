@@ -4,13 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sqlalchemy import (
-    ColumnElement,
-    SQLColumnExpression,
-    bindparam,
-    func,
-    select,
-)
+from sqlalchemy import ColumnElement, SQLColumnExpression, bindparam, func, select
 from sqlalchemy.orm import Session
 
 from digestlab import clock
@@ -21,18 +15,17 @@ from digestlab.database.bulk import copy_out
 from digestlab.errors import InputError
 from digestlab.experiments.eligibility import is_assigned_in, is_in_audience, require_attributes
 from digestlab.experiments.lineage import history_cutoff
-from digestlab.experiments.plan import Plan, Rate, plan_of
+from digestlab.experiments.plan import Plan, plan_of
 from digestlab.experiments.routing import running_experiments
 from digestlab.experiments.tables import Experiment
+from digestlab.metrics.registry import RATES, statistic
 from digestlab.record.history import counts_by_user, past_deliveries
-from digestlab_analysis import RATES, Aggregates, AnalysisError, Baseline, Forecast, forecast
+from digestlab_analysis import Aggregates, AnalysisError, Baseline, Forecast, forecast
 
 SAMPLE_USERS = 5_000
 """Enough to know a rate to a few percent of itself, and few enough to read while someone types."""
 COUNTED_USERS = 100_000
 """Among more users than this, the size of a broad audience is estimated from the sample too."""
-
-ASSUMED_RATES = {Rate.CLICK_THROUGH_RATE: 0.065, Rate.OPEN_RATE: 0.35, Rate.CLICK_TO_OPEN_RATE: 0.065 / 0.35}
 
 
 @dataclass(frozen=True)
@@ -43,7 +36,7 @@ class Outlook:
     counted for.
     """
 
-    metric: Rate
+    metric: str
     sends: int
     weights: tuple[float, ...]
     users: int
@@ -74,7 +67,7 @@ def outlook(
     emails = past_deliveries(history_cutoff(groups) if groups else clock.now())
     by_user = counts_by_user(emails).where(_sampled(session, emails.c.user_id, sample))
     counts = copy_out(session, by_user).drop(columns="user_id")
-    measured = Baseline.from_history(Aggregates.of(counts), RATES[plan.metric], len(sample))
+    measured = Baseline.from_history(Aggregates.of(counts), statistic(plan.metric), len(sample))
     baseline = measured or _assumed(plan.metric)
     try:
         expected = forecast(baseline, users, weights, plan.sends, lift=lift, alpha=plan.alpha, power=power)
@@ -134,8 +127,6 @@ def _sampled(session: Session, user_id: SQLColumnExpression[int], sample: list[i
     return is_any(session, user_id, bindparam("sample", sample))
 
 
-def _assumed(metric: Rate) -> Baseline:
-    opened_only = metric is Rate.CLICK_TO_OPEN_RATE
-    return Baseline(
-        ASSUMED_RATES[metric], counted_share=ASSUMED_RATES[Rate.OPEN_RATE] if opened_only else 1.0
-    )
+def _assumed(metric: str) -> Baseline:
+    opened_only = RATES[metric].counts[1] == "observed_opened"
+    return Baseline(RATES[metric].assumed, counted_share=RATES["open_rate"].assumed if opened_only else 1.0)

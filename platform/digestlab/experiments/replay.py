@@ -15,21 +15,17 @@ from digestlab.experiments.lineage import history_cutoff
 from digestlab.experiments.plan import Plan, plan_of
 from digestlab.experiments.planner import groups_of, require_groups_to_compare, taking_part
 from digestlab.experiments.tables import Experiment
+from digestlab.metrics.registry import RATES
 from digestlab.progress import Progress, silent
 from digestlab.record.history import email_conditions, past_deliveries
 from digestlab.tracking.outcomes import settle
-from digestlab_analysis import RATES, AnalysisError, Replay, replay_aa
+from digestlab_analysis import AnalysisError, Replay, replay_aa
 
 COVARIATE_SENDS = 8
 """With the longest plan that makes 60 sends, and a user's record has a bit for each in a 64-bit integer."""
 
 
-def replay(
-    session: Session,
-    experiment: Experiment,
-    runs: int = 500,
-    progress: Progress = silent,
-) -> Replay:
+def replay(session: Session, experiment: Experiment, runs: int = 500, progress: Progress = silent) -> Replay:
     """Split the experiment's users at random `runs` times, and analyse their past sends by its plan."""
     require_groups_to_compare(experiment)
     settle(session, progress)
@@ -77,8 +73,8 @@ def _users_by_record(
     rate, taken = RATES[plan.metric], email_conditions(emails)
     bit = case({send: 1 << place for place, send in enumerate(sends)}, value=emails.c.send)
     masks = [
-        cast(func.coalesce(func.sum(bit.distinct()).filter(taken[str(count)]), 0), BigInteger).label(name)
-        for name, count in (("events", rate.numerator), ("trials", rate.denominator))
+        cast(func.coalesce(func.sum(bit.distinct()).filter(taken[count]), 0), BigInteger).label(name)
+        for name, count in zip(("events", "trials"), rate.counts, strict=True)
     ]
     by_user = (
         select(*masks)

@@ -1,22 +1,17 @@
 """A plan and its outlook in words, for pages and the terminal alike."""
 
 from digestlab import formats
-from digestlab.experiments.plan import Plan, Rate
+from digestlab.experiments.plan import Plan
 from digestlab.experiments.planner import Outlook
+from digestlab.metrics.registry import RATES
 from digestlab_analysis import Replay
 from digestlab_analysis.planning import LONGEST_PLAN
-
-RATE_NAMES: dict[str, str] = {
-    Rate.CLICK_THROUGH_RATE: "click-through rate",
-    Rate.OPEN_RATE: "open rate",
-    Rate.CLICK_TO_OPEN_RATE: "click-to-open rate",
-}
 
 
 def plan_facts(plan: Plan, interleaving: bool = False) -> dict[str, str]:
     margins = [f"{harm} +{100 * margin:g}\N{NO-BREAK SPACE}pt" for harm, margin in plan.guardrails.items()]
     return {
-        "Primary metric": "share of the credited clicks" if interleaving else RATE_NAMES[plan.metric],
+        "Primary metric": "share of the credited clicks" if interleaving else RATES[plan.metric].label,
         "Sends": str(plan.sends),
         "Alpha": f"{plan.alpha:g}",
         "Guardrails": "none: every user gets both arms" if interleaving else ", ".join(margins) or "none",
@@ -52,7 +47,7 @@ def outlook_basis(outlook: Outlook) -> str:
     source = "assumed, for want of a history" if outlook.assumed else "as on their past sends"
     basis = (
         f"With {outlook.forecast.power:.0%} power, for about {outlook.users:,} users who may be tracked and "
-        f"a baseline {RATE_NAMES[outlook.metric]} of {formats.percent(outlook.baseline.rate)} ({source})."
+        f"a baseline {RATES[outlook.metric].label} of {formats.percent(outlook.baseline.rate)} ({source})."
     )
     if outlook.elsewhere:
         basis += (

@@ -1,17 +1,15 @@
 """What an operator should know about an experiment before trusting it."""
 
 from digestlab.experiments.lineage import family
-from digestlab.experiments.plan import Plan, Rate, plan_of
+from digestlab.experiments.plan import Plan, plan_of
 from digestlab.experiments.tables import Experiment
+from digestlab.metrics.registry import RATES
 
 
 def plan_warnings(experiment: Experiment) -> list[str]:
     warnings = []
-    if plan_of(experiment).metric is Rate.CLICK_TO_OPEN_RATE:
-        warnings.append(
-            "The primary metric is click_to_open_rate. Subjects are made from the recommendations, so the "
-            "arms change who opens, and this rate compares different people. click_through_rate is safer."
-        )
+    if caution := RATES[metric := plan_of(experiment).metric].caution:
+        warnings.append(f"The primary metric is {metric}. {caution}")
     if experiment.is_interleaving and plan_of(experiment).guardrails not in ({}, Plan().guardrails):
         warnings.append("Its guardrails are not checked: every user gets both arms, so there is no control.")
     if experiment.override:

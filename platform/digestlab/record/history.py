@@ -1,4 +1,4 @@
-"""Every email whose opens and clicks are known, imported or our own, and counts of them."""
+"""The one definition of delivered, opened and clicked, and every email of which they are known."""
 
 from datetime import datetime
 from typing import Any
@@ -19,12 +19,26 @@ from sqlalchemy import (
 from digestlab.audience.tables import PastEmail
 from digestlab.record.tables import Delivery, DeliveryState, Outcome, Send
 
+Fact = Any
+"""Whether something holds of an email: a SQL condition, or an array with a bit for each send."""
+
+HARMS = {"unsubscribes": Outcome.unsubscribed, "complaints": Outcome.complained, "bounces": Outcome.bounced}
+
+
+def is_delivered(sent: Fact, tracked: Fact, bounced: Fact, opened: Fact) -> Fact:
+    """An email that someone opened did arrive, whatever a mail server said of it."""
+    return sent & tracked & (opened | ~bounced)
+
+
+def funnel(delivered: Fact, opened: Fact, clicked: Fact, proxied: Fact) -> dict[str, Fact]:
+    """The emails that each count takes. Nobody can tell if one that Apple's proxy fetched was opened."""
+    counts = {"opened": delivered & (opened | clicked), "clicked": delivered & clicked}
+    observed = {f"observed_{name}": emails & ~proxied for name, emails in counts.items()}
+    return {"delivered": delivered, **counts, "observed": delivered & ~proxied, **observed}
+
 
 def past_deliveries(before: datetime) -> Subquery:
-    """Rows of (user_id, send, sent_at, opened, clicked, proxied), counting people only. `settle` first.
-
-    As in results, an email that bounced and was never opened was not delivered.
-    """
+    """Rows of (user_id, send, sent_at, opened, clicked, proxied), counting people only. `settle` first."""
     imported = select(
         PastEmail.user_id,
         PastEmail.send,
@@ -33,34 +47,21 @@ def past_deliveries(before: datetime) -> Subquery:
         PastEmail.clicked,
         false().label("proxied"),
     ).where(PastEmail.sent_at < before)
+    opened, proxied, bounced = (
+        func.coalesce(flag, false()) for flag in (Outcome.opened, Outcome.proxied, Outcome.bounced)
+    )
+    clicked, sent = func.coalesce(Outcome.clicks, 0) != 0, Delivery.state == DeliveryState.SENT
     our_own = (
-        select(
-            Delivery.user_id,
-            Send.key,
-            Delivery.sent_at,
-            func.coalesce(Outcome.opened, false()),
-            func.coalesce(Outcome.clicks, 0) != 0,
-            func.coalesce(Outcome.proxied, false()),
-        )
+        select(Delivery.user_id, Send.key, Delivery.sent_at, opened, clicked, proxied)
         .join(Send, Send.id == Delivery.send_id)
         .outerjoin(Outcome, Outcome.delivery_id == Delivery.id)
-        .where(Delivery.tracked, Delivery.state == DeliveryState.SENT, Delivery.sent_at < before)
-        .where(func.coalesce(Outcome.opened | ~Outcome.bounced, true()))
+        .where(is_delivered(sent, Delivery.tracked, bounced, opened), Delivery.sent_at < before)
     )
     return union_all(imported, our_own).subquery("past_deliveries")
 
 
 def email_conditions(emails: FromClause) -> dict[str, ColumnElement[bool]]:
-    """The emails that each count takes, under the names that `digestlab_analysis.RATES` read."""
-    opened, observed = emails.c.opened | emails.c.clicked, ~emails.c.proxied
-    return {
-        "delivered": true(),
-        "opened": opened,
-        "clicked": emails.c.clicked,
-        "observed": observed,
-        "observed_opened": observed & opened,
-        "observed_clicked": observed & emails.c.clicked,
-    }
+    return funnel(true(), emails.c.opened, emails.c.clicked, emails.c.proxied)
 
 
 def email_counts(emails: FromClause) -> list[Label[int]]:

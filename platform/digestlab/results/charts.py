@@ -3,7 +3,7 @@
 from markupsafe import Markup
 
 from digestlab import formats
-from digestlab.experiments.summaries import RATE_NAMES
+from digestlab.metrics.registry import RATES
 from digestlab.results.figures import Results
 from digestlab.web.plots import Estimate, Series, interval_plot, line_plot
 from digestlab_analysis import Comparison, Preference, Segmentation
@@ -22,7 +22,7 @@ def primary_plot(results: Results) -> Markup:
 
 def rates_plot(results: Results, arm: str) -> Markup:
     rows = [
-        Estimate(RATE_NAMES[row.metric], row.adjusted_lift, row.adjusted_lift_ci)
+        Estimate(RATES[row.metric].label, row.adjusted_lift, row.adjusted_lift_ci)
         for row in results.comparisons
         if row.arm == arm
     ]

@@ -7,10 +7,10 @@ from digestlab.database import current_session
 from digestlab.experiments.commands import experiment
 from digestlab.experiments.lookup import get_experiment
 from digestlab.files.options import ReadOptions, with_read_options
-from digestlab.results.computing import compute_results
+from digestlab.results.calculation import compute_results
 from digestlab.results.figures import Events
-from digestlab.results.outside import Question, analyze_file
-from digestlab.results.printing import print_analysis, print_results
+from digestlab.results.files import Question, analyze_file
+from digestlab.results.printouts import print_analysis, print_results
 from digestlab.terminal import json_option, print_json
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 
 from pydantic import TypeAdapter
 from sqlalchemy import select
@@ -12,16 +13,20 @@ from digestlab import clock
 from digestlab.database.dialects import upsert
 from digestlab.database.transactions import checkpoint
 from digestlab.experiments.tables import Experiment, StoredLook
-from digestlab.results.figures import LookFigures, TakenLook
+from digestlab.metrics.versions import from_stored, to_stored
+from digestlab.record.tables import ExperimentSend, Send
+from digestlab.results.figures import LookFigures, TakenLook, Window
 
 _FIGURES = TypeAdapter(LookFigures)
+MOST_SENDS = 60
+"""A user's record holds one bit for each send in a 64-bit integer. A plan has fewer sends than this."""
 
 
 def stored_looks(session: Session, experiment: Experiment) -> list[TakenLook]:
     rows = session.scalars(
         select(StoredLook).filter_by(experiment_id=experiment.id).order_by(StoredLook.number)
     )
-    return [TakenLook(row.number, row.taken_at, _FIGURES.validate_python(row.figures)) for row in rows]
+    return [TakenLook(row.number, row.taken_at, from_stored(_FIGURES, row.figures)) for row in rows]
 
 
 def store_looks(session: Session, experiment: Experiment, figures: Sequence[LookFigures], after: int) -> None:
@@ -31,7 +36,7 @@ def store_looks(session: Session, experiment: Experiment, figures: Sequence[Look
             "experiment_id": experiment.id,
             "number": number,
             "taken_at": clock.now(),
-            "figures": _FIGURES.dump_python(look, mode="json"),
+            "figures": to_stored(_FIGURES, look),
         }
         for number, look in enumerate(figures[after:], after + 1)
     ]
@@ -40,21 +45,37 @@ def store_looks(session: Session, experiment: Experiment, figures: Sequence[Look
 
 
 def restate(looks: Sequence[TakenLook], today: Sequence[LookFigures]) -> list[TakenLook]:
-    return [
-        look if _agree(look.figures, figures) else replace(look, restated=figures)
-        for look, figures in zip(looks, today, strict=False)
-    ]
+    """A metric that is newer than a look gets today's figures in it."""
+    restated = []
+    for look, figures in zip(looks, today, strict=False):
+        stored = replace(look.figures, rates=figures.rates | look.figures.rates)
+        then, now = _estimates(stored), _estimates(figures)
+        same = all(math.isclose(then.get(key, now[key]) or 0, now[key] or 0, abs_tol=1e-10) for key in now)
+        restated.append(replace(look, figures=stored, restated=None if same else figures))
+    return restated
 
 
-def _agree(first: LookFigures, second: LookFigures) -> bool:
-    pairs = zip(_estimates(first), _estimates(second), strict=True)
-    return all(math.isclose(one or 0, other or 0, abs_tol=1e-10) for one, other in pairs)
-
-
-def _estimates(figures: LookFigures) -> list[float | None]:
+def _estimates(figures: LookFigures) -> dict[object, float | None]:
     if preference := figures.preference:
-        return [preference.control_clicks, preference.arm_clicks]
-    effects = [effect.difference for _, look in sorted(figures.rates.items()) for effect in look.effects]
-    # PostgreSQL gives a plan's guardrails back in an order of its own.
-    rails = sorted(figures.guardrails, key=lambda rail: rail.name)
-    return effects + [rate for rail in rails for rate in (rail.value, rail.control_value)]
+        return {"control": preference.control_clicks, "arm": preference.arm_clicks}
+    return {
+        **{(key, each.arm): each.difference for key, look in figures.rates.items() for each in look.effects},
+        **{(rail.name, rail.arm, "arm"): rail.value for rail in figures.guardrails},
+        **{(rail.name, rail.arm, "control"): rail.control_value for rail in figures.guardrails},
+    }
+
+
+def windows_of(session: Session, experiment: Experiment) -> dict[int, Window]:
+    """The windows in order, by their send's id. One counts as closed only when all before it are."""
+    sends = session.execute(
+        select(ExperimentSend.number, Send.id, Send.key, Send.finished_at, Send.attribution_days)
+        .join(Send, Send.id == ExperimentSend.send_id)
+        .where(ExperimentSend.experiment_id == experiment.id, ExperimentSend.number <= MOST_SENDS)
+        .order_by(ExperimentSend.number)
+    )
+    windows, closed = {}, True
+    for number, send_id, key, finished_at, days in sends:
+        closes_at = finished_at + timedelta(days=days) if finished_at else None
+        closed = closed and closes_at is not None and closes_at <= clock.now()
+        windows[send_id] = Window(number, key, closes_at, closed)
+    return windows

@@ -11,7 +11,7 @@ from digestlab.experiments.plan import plan_of
 from digestlab.experiments.tables import Experiment
 from digestlab.jobs.lifecycle import start_job
 from digestlab.results import charts
-from digestlab.results.computing import compute_results
+from digestlab.results.calculation import compute_results
 from digestlab.results.figures import Events, Results
 from digestlab.results.snapshots import is_fresh, is_large, last_snapshot, recent_results
 

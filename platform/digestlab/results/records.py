@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from digestlab.results.counting import Integers, attribute_column
+from digestlab.record.history import funnel, is_delivered
+from digestlab.results.counts import Integers, attribute_column
 from digestlab_analysis import Groups, aggregate
 
 Columns = dict[str, NDArray[np.generic]]
@@ -38,9 +39,9 @@ class Records:
             columns[name], distinct = counted[name].factorize(sort=True)
             values[name] = list(distinct)
         columns["arm"] = pd.Index(list(arms)).get_indexer(counted["arm_id"])
-        # An email that someone opened did arrive, whatever a mail server said of it.
-        undelivered = columns["bounces"] & ~columns["opened"]
-        columns["delivered"] = columns["sent"] & ~columns["untracked"] & ~undelivered
+        columns["delivered"] = is_delivered(
+            columns["sent"], ~columns["untracked"], columns["bounces"], columns["opened"]
+        )
         # Who may be tracked is settled by the first email, before an arm could change their mind.
         first = np.int64(1) << (np.minimum(columns["first_send"], 63) - 1)
         columns["assigned"] = np.where(columns["untracked"] & first, 0, EVERY_SEND & ~(first - 1))
@@ -67,15 +68,8 @@ class Records:
 
     def rate_columns(self, sends: int = EVERY_SEND, among: str = "delivered") -> Columns:
         """The rates' counts over the `delivered` emails, or over every send since users were `assigned`."""
-        counted = self[among] & sends
-        arrived, observed = counted & self["delivered"], counted & ~self["proxied"]
-        masks = {
-            "delivered": counted,
-            "clicked": arrived & self["clicked"],
-            "observed": observed,
-            "observed_opened": arrived & observed & self["opened"],
-            "observed_clicked": arrived & observed & self["clicked"],
-        }
+        opened, clicked = (self[name] & self["delivered"] for name in ("opened", "clicked"))
+        masks = funnel(self[among] & sends, opened, clicked, self["proxied"])
         return {name: np.bitwise_count(mask) for name, mask in masks.items()}
 
     def groups(self, *makers: Callable[["Records"], Columns]) -> Groups:
@@ -84,5 +78,6 @@ class Records:
         for start in range(0, max(len(self["users"]), 1), _BLOCK):
             block = self.where(slice(start, start + _BLOCK))
             columns = {name: column for make in makers for name, column in make(block).items()}
-            blocks.append(aggregate(columns, block["arm"], self.arms, block["users"]))
+            groups = aggregate(columns, block["arm"], self.arms, block["users"])
+            blocks.append({arm: replace(group, rows=()) for arm, group in groups.items()})
         return {arm: sum((groups[arm] for groups in blocks[1:]), blocks[0][arm]) for arm in self.arms}

@@ -10,17 +10,23 @@ from sqlalchemy.orm import Session
 from digestlab import clock
 from digestlab.database.dialects import upsert
 from digestlab.database.transactions import checkpoint
+from digestlab.experiments import rollouts
+from digestlab.experiments.lookup import get_arm, get_experiment
 from digestlab.experiments.routing import rolled_out_arm
 from digestlab.experiments.tables import Experiment
-from digestlab.results.computing import compute_results
+from digestlab.metrics.registry import RATES
+from digestlab.metrics.versions import VERSION
+from digestlab.results.calculation import compute_results
 from digestlab.results.figures import Events, Results
+from digestlab.results.looks import windows_of
 from digestlab.results.tables import Snapshot
-from digestlab.results.windows import windows_of
+from digestlab_analysis import Verdict
 
 EMAILS_COUNTED_AT_ONCE = 200_000
 FRESH_FOR = timedelta(minutes=15)
 
 _RESULTS = TypeAdapter(Results)
+_RELEASE = " ".join([version("digestlab"), str(VERSION), *RATES])
 
 
 def is_large(session: Session, experiment: Experiment) -> bool:
@@ -30,7 +36,7 @@ def is_large(session: Session, experiment: Experiment) -> bool:
 
 def take_snapshot(session: Session, experiment: Experiment, events: Events = Events.HUMAN) -> Results:
     results = compute_results(session, experiment, events)
-    values = {"release": version("digestlab"), "results": _RESULTS.dump_python(results, mode="json")}
+    values = {"release": _RELEASE, "results": _RESULTS.dump_python(results, mode="json")}
     row = upsert(session, Snapshot).values(experiment_id=experiment.id, events=events.value, **values)
     session.execute(row.on_conflict_do_update(index_elements=["experiment_id", "events"], set_=values))
     checkpoint(session)
@@ -39,18 +45,14 @@ def take_snapshot(session: Session, experiment: Experiment, events: Events = Eve
 
 def last_snapshot(session: Session, experiment: Experiment, events: Events = Events.HUMAN) -> Results | None:
     """None if there is none, or if a send, a look, the start, the stop or a rollout has come since."""
-    stored = session.scalar(
-        select(Snapshot.results).filter_by(
-            experiment_id=experiment.id, events=events.value, release=version("digestlab")
-        )
-    )
+    ours = select(Snapshot.results).filter_by(experiment_id=experiment.id, events=events.value)
+    stored = session.scalar(ours.filter_by(release=_RELEASE))
     if stored is None:
         return None
     results = _RESULTS.validate_python(stored)
     same_sends = [send.window for send in results.sends] == list(windows_of(session, experiment).values())
-    same_state = (results.state, results.rolled_out) == (
-        experiment.state,
-        rolled_out_arm(session, experiment),
+    same_state = results.state is experiment.state and results.rolled_out == rolled_out_arm(
+        session, experiment
     )
     return results if same_sends and same_state else None
 
@@ -65,3 +67,28 @@ def recent_results(session: Session, experiment: Experiment, events: Events = Ev
         return compute_results(session, experiment, events)
     results = last_snapshot(session, experiment, events)
     return results if results and is_fresh(results) else take_snapshot(session, experiment, events)
+
+
+def current_verdict(session: Session, experiment: Experiment) -> Verdict:
+    """Counted afresh, since a guardrail can be breached at any moment."""
+    return take_snapshot(session, experiment).verdict
+
+
+def known_verdict(session: Session, experiment: Experiment) -> Verdict | None:
+    """The current verdict if a worker has counted it already. It costs a page no counting."""
+    results = last_snapshot(session, experiment) if experiment.has_started else None
+    return results.verdict if results else None
+
+
+def quick_verdict(session: Session, experiment: Experiment) -> Verdict | None:
+    """The current verdict, unless counting it would keep a page waiting: then the known one."""
+    if experiment.has_started and not is_large(session, experiment):
+        return compute_results(session, experiment).verdict
+    return known_verdict(session, experiment)
+
+
+def roll_out_arm(session: Session, key: str, arm: str, reason: str | None = None) -> None:
+    experiment = get_experiment(session, key)
+    chosen = get_arm(experiment, arm)
+    rollouts.require_started(experiment)
+    rollouts.roll_out(session, chosen, current_verdict(session, experiment), reason)

@@ -6,7 +6,8 @@ from digestlab.audit.log import history_of
 from digestlab.errors import InputError
 from digestlab.experiments.definition import define, parse_arm
 from digestlab.experiments.pages.forms import plan_fields, read_plan
-from digestlab.experiments.plan import Harm, Plan, Rate
+from digestlab.experiments.plan import Plan
+from digestlab.metrics.registry import MARGINS, RATES
 from tests.support.factories import make_users
 
 ARMS = ("--arm", "control=syntactic:90", "--arm", "other=popular:10")
@@ -50,10 +51,10 @@ def test_a_definition_that_makes_no_sense_is_refused_with_its_cause(arms, option
 names = st.from_regex(r"[a-zé_]{1,8}", fullmatch=True)
 plans = st.builds(
     Plan,
-    metric=st.sampled_from(Rate),
+    metric=st.sampled_from(list(RATES)),
     sends=st.integers(1, 52),
     alpha=st.floats(0.0001, 0.5),
-    guardrails=st.dictionaries(st.sampled_from(Harm), st.floats(0, 1)),
+    guardrails=st.dictionaries(st.sampled_from(list(MARGINS)), st.floats(0, 1)),
     covariates=st.lists(names, max_size=3),
     audience=st.dictionaries(
         names, st.lists(st.sampled_from(["pro", "a, b", "x=y"]), min_size=1, max_size=3), max_size=3

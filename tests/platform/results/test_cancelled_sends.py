@@ -4,7 +4,7 @@ import pytest
 
 from digestlab.experiments import tasks
 from digestlab.record.tables import SendState
-from digestlab.results.computing import compute_results
+from digestlab.results.calculation import compute_results
 from tests.support.factories import make_users
 from tests.support.results import audience, record_send, wait
 

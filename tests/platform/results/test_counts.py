@@ -8,7 +8,7 @@ from digestlab.database.bulk import copy_out
 from digestlab.experiments.tables import Assignment
 from digestlab.record.tables import Delivery
 from digestlab.results import records
-from digestlab.results.computing import compute_results
+from digestlab.results.calculation import compute_results
 from digestlab.results.figures import Events
 from tests.support.experiments import make_history, start_experiment
 from tests.support.factories import make_users

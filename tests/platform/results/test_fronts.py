@@ -5,7 +5,7 @@ import pytest
 
 from digestlab import clock
 from digestlab.results import snapshots
-from digestlab.results.verdicts import current_verdict
+from digestlab.results.snapshots import current_verdict
 from digestlab.scheduling.looks import watch_experiments
 from tests.support.experiments import start_experiment
 from tests.support.factories import make_users

@@ -4,7 +4,7 @@ from sqlalchemy import select, update
 from digestlab.mail.tables import Alert
 from digestlab.record.tables import Outcome
 from digestlab.results import snapshots
-from digestlab.results.computing import compute_results
+from digestlab.results.calculation import compute_results
 from digestlab.scheduling.looks import watch_experiments
 from tests.support.experiments import start_experiment
 from tests.support.factories import make_users

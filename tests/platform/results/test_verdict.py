@@ -5,7 +5,7 @@ from digestlab.experiments.lifecycle import stop
 from digestlab.experiments.tables import StoredLook
 from digestlab.mail.tables import Alert
 from digestlab.record.tables import Outcome
-from digestlab.results.computing import compute_results
+from digestlab.results.calculation import compute_results
 from digestlab.results.figures import Events
 from digestlab.scheduling.looks import watch_experiments
 from tests.support.experiments import make_experiment, start_experiment

@@ -15,7 +15,7 @@ from digestlab.experiments.check import Check
 from digestlab.experiments.lookup import get_experiment
 from digestlab.experiments.rollouts import default_reach
 from digestlab.experiments.routing import default_treatment
-from digestlab.results.verdicts import roll_out_arm
+from digestlab.results.snapshots import roll_out_arm
 from digestlab.terminal import Moment, json_option, print_json, print_table, terminal_progress, warn
 
 

@@ -6,16 +6,13 @@ from typing import Any
 import click
 
 from digestlab.experiments.definition import parse_audience, parse_pair, revise_plan
-from digestlab.experiments.plan import Harm, Plan, Rate
+from digestlab.experiments.plan import Plan
+from digestlab.metrics.registry import MARGINS, RATES
 
 _DEFAULT = Plan()
 _MARGINS = ", ".join(f"{harm}={margin:g}" for harm, margin in _DEFAULT.guardrails.items())
 _OPTIONS = (
-    click.option(
-        "--metric",
-        type=click.Choice([rate.value for rate in Rate]),
-        help=f"The primary metric [{_DEFAULT.metric}].",
-    ),
+    click.option("--metric", type=click.Choice(list(RATES)), help=f"The primary metric [{_DEFAULT.metric}]."),
     click.option("--sends", type=int, help=f"Sends that count for the verdict [{_DEFAULT.sends}]."),
     click.option("--alpha", type=float, help=f"The chance of a false finding [{_DEFAULT.alpha}]."),
     click.option(
@@ -62,6 +59,6 @@ def with_options(plan: Plan, options: Mapping[str, Any]) -> Plan:
 
 
 def _margins(plan: Plan, typed: Iterable[str]) -> dict[str, object]:
-    margins: dict[str, object] = {harm.value: margin for harm, margin in plan.guardrails.items()}
+    margins: dict[str, object] = dict(plan.guardrails)
     margins.update(parse_pair(text, "HARM=MARGIN") for text in typed)
-    return {harm: margin for harm, margin in margins.items() if margin != "off" or harm not in list(Harm)}
+    return {harm: margin for harm, margin in margins.items() if margin != "off" or harm not in MARGINS}

@@ -1,11 +1,13 @@
 from flask import Blueprint
 
-from digestlab.experiments.summaries import RATE_NAMES, sends_made
+from digestlab.experiments.summaries import sends_made
+from digestlab.metrics.registry import MARGINS, RATES
 
 pages = Blueprint("experiments", "digestlab.experiments", template_folder="templates")
 pages.add_app_template_filter(sends_made)
+pages.record_once(lambda state: state.app.jinja_env.globals.update(RATES=RATES, MARGINS=MARGINS))
 
 
 @pages.app_template_filter()
 def rate_name(metric: str) -> str:
-    return RATE_NAMES[metric].capitalize()
+    return RATES[metric].label.capitalize()

@@ -15,7 +15,8 @@ from digestlab.experiments.definition import (
     parse_pair,
     revise_plan,
 )
-from digestlab.experiments.plan import Harm, Plan
+from digestlab.experiments.plan import Plan
+from digestlab.metrics.registry import MARGINS
 from digestlab.newsletters.treatments import Treatment
 from digestlab.recommending.recipes import make_recipe, recipe_names
 
@@ -43,7 +44,7 @@ def read_arms(form: Form) -> list[dict[str, Any]]:
 
 
 def read_plan(form: Form) -> Plan:
-    margins = {harm: _fraction(form[harm], harm) for harm in Harm if form.get(harm, "").strip()}
+    margins = {harm: _fraction(form[harm], harm) for harm in MARGINS if form.get(harm, "").strip()}
     values: dict[str, Any] = {
         **{name: form[name] for name in ("metric", "sends", "alpha") if name in form},
         **{name: form.get(name, "").replace(",", " ").split() for name in ("covariates", "segments")},
@@ -68,7 +69,7 @@ def plan_fields(plan: Plan) -> dict[str, str]:
         "segments": ", ".join(plan.segments),
         "audience": "\n".join(conditions),
         "share": _percentage(plan.share),
-        **{harm.value: _percentage(margin) for harm, margin in plan.guardrails.items()},
+        **{harm: _percentage(margin) for harm, margin in plan.guardrails.items()},
     }
 
 

@@ -10,8 +10,9 @@ from digestlab.experiments.lookup import get_experiment
 from digestlab.experiments.pages.blueprint import pages
 from digestlab.experiments.plan import plan_of
 from digestlab.experiments.replay import last_replay
-from digestlab.experiments.summaries import RATE_NAMES, replay_summary
+from digestlab.experiments.summaries import replay_summary
 from digestlab.experiments.tasks import launch
+from digestlab.metrics.registry import RATES
 from digestlab.web.plots import Estimate, Series, interval_plot, line_plot
 
 NEGLIGIBLE_DIFFERENCE = 0.1
@@ -52,7 +53,7 @@ def redraw(key: str) -> ResponseReturnValue:
 
 def _differences(check: Check) -> Markup | None:
     rows = [
-        Estimate(f"{row.arm}: {RATE_NAMES[row.metric]}", row.value, row.ci)
+        Estimate(f"{row.arm}: {RATES[row.metric].label}", row.value, row.ci)
         for row in check.standardised_differences
     ]
     title = "Differences from the control, in standard deviations between users, with 95% intervals"
@@ -69,5 +70,5 @@ def _by_send(check: Check, metric: str) -> Markup | None:
         Series(arm.name, [send.rates.get(arm.name, {}).get(metric) for send in check.past_sends])
         for arm in check.arms
     ]
-    title = f"The {RATE_NAMES[metric]} of each group"
+    title = f"The {RATES[metric].label} of each group"
     return line_plot(title, [send.send for send in check.past_sends], lines)

@@ -18,7 +18,7 @@ from digestlab.experiments.routing import default_treatment, rollout_in_force
 from digestlab.experiments.summaries import plan_facts
 from digestlab.experiments.tables import Experiment, Rollout
 from digestlab.experiments.tasks import launch
-from digestlab.results.verdicts import current_verdict, known_verdict, quick_verdict, roll_out_arm
+from digestlab.results.snapshots import current_verdict, known_verdict, quick_verdict, roll_out_arm
 from digestlab.settings import current_settings
 from digestlab.web.paging import page_of
 from digestlab_analysis import Decision, Verdict

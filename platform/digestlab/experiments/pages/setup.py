@@ -17,11 +17,12 @@ from digestlab.experiments.eligibility import usual_attributes
 from digestlab.experiments.lookup import get_experiment
 from digestlab.experiments.pages.blueprint import pages
 from digestlab.experiments.pages.forms import arm_fields, plan_fields, read_arms, read_definition, read_plan
-from digestlab.experiments.plan import Plan, Rate, plan_of
+from digestlab.experiments.plan import Plan, plan_of
 from digestlab.experiments.planner import Outlook, outlook, outlook_of
 from digestlab.experiments.routing import default_treatment
 from digestlab.experiments.summaries import outlook_basis, outlook_rows
 from digestlab.experiments.tables import Experiment, ExperimentKind, ExperimentState
+from digestlab.metrics.registry import RATES
 from digestlab.quotations.models import model_names
 from digestlab.recommending.recipes import recipe_names
 from digestlab.web.access import admin_only, any_operator
@@ -151,5 +152,5 @@ def _shown(found: Outlook) -> str:
         basis=outlook_basis(found),
         plot=any(lifts)
         and line_plot(title, sends, [Series("This split", lifts)], lambda lift: formats.lift(lift, 0)),
-        risky=found.metric is Rate.CLICK_TO_OPEN_RATE,
+        caution=RATES[found.metric].caution,
     )

@@ -4,18 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from digestlab.experiments.plan import Harm, Plan
-from digestlab.results.counting import Clickers, Counts, attribute_column
+from digestlab.experiments.plan import Plan
+from digestlab.metrics.registry import MARGINS, statistic
+from digestlab.results.counts import Clickers, Counts, attribute_column
 from digestlab.results.figures import Funnel, PositionEffect, SendEffect, Window
 from digestlab.results.records import Records
-from digestlab_analysis import (
-    CLICK_THROUGH_RATE,
-    RATES,
-    Segmentation,
-    aggregate,
-    compare_raw,
-    compare_segments,
-)
+from digestlab_analysis import CLICK_THROUGH_RATE, Segmentation, aggregate, compare_raw, compare_segments
 
 MOST_SEGMENTS = 8
 """Of one attribute. Its rarer values are shown together."""
@@ -27,14 +21,9 @@ def funnels(records: Records, counts: Counts) -> tuple[Funnel, ...]:
 
     totals = {"users": records.per_arm(), "sent": records.emails(records["sent"])}
     totals["untracked"] = records.emails(records["sent"] & records["untracked"])
-    for name in ("delivered", "opened", "clicked", "proxied"):
-        totals[name] = records.emails(records[name] & records["delivered"])
-    rates = records.rate_columns()
-    totals |= {
-        name: records.per_arm(rates[name].astype(int))
-        for name in ("observed", "observed_opened", "observed_clicked")
-    }
-    harmed = {harm.value: records.per_arm(records[harm] != 0) for harm in Harm}
+    totals["proxied"] = records.emails(records["proxied"] & records["delivered"])
+    totals |= {name: records.per_arm(emails.astype(int)) for name, emails in records.rate_columns().items()}
+    harmed = {harm: records.per_arm(records[harm] != 0) for harm in MARGINS}
     totals |= {name: per_arm(emails) for name, emails in counts.tallies.items()}
     by_position = [per_arm(clicks, rows) for rows, clicks in counts.clickers]
     return tuple(
@@ -50,7 +39,7 @@ def funnels(records: Records, counts: Counts) -> tuple[Funnel, ...]:
 
 def send_effect(records: Records, plan: Plan, window: Window) -> SendEffect:
     groups = records.groups(partial(Records.rate_columns, sends=1 << (window.number - 1)))
-    return SendEffect(window, tuple(compare_raw(groups, RATES[plan.metric], plan.alpha)))
+    return SendEffect(window, tuple(compare_raw(groups, statistic(plan.metric), plan.alpha)))
 
 
 def position_effect(records: Records, plan: Plan, position: int, clickers: Clickers) -> PositionEffect:
@@ -80,7 +69,7 @@ def segment_effects(records: Records, plan: Plan) -> tuple[Segmentation, ...]:
         }
         if len(found) > 1:
             attributes[name] = found
-    return tuple(compare_segments(attributes, RATES[plan.metric], plan.alpha))
+    return tuple(compare_segments(attributes, statistic(plan.metric), plan.alpha))
 
 
 def _by_engagement(records: Records) -> dict[str, np.ndarray]:

@@ -17,11 +17,11 @@ from sqlalchemy.orm import Session
 
 from digestlab.database.blocks import fetch_arrays
 from digestlab.database.bulk import copy_out
-from digestlab.experiments.plan import Harm
 from digestlab.experiments.tables import Assignment, Experiment
+from digestlab.record.history import HARMS
 from digestlab.record.tables import Delivery, DeliveryState, Outcome
 from digestlab.results.figures import Events, Window
-from digestlab.results.windows import MOST_SENDS
+from digestlab.results.looks import MOST_SENDS
 
 Windows = Mapping[int, Window]
 Integers = NDArray[np.int64]
@@ -73,10 +73,8 @@ def count(
     for table, facts in ((Delivery, _mailed()), (Outcome, _reacted(events))):
         for name, ids, send_bits in _emails_by_fact(session, table, facts, experiment, windows):
             np.add.at(masks[name], place_of[ids], send_bits)
-    for harm in Harm if discounted else ():
-        harmed = select(Outcome.user_id).where(
-            *_belongs(Outcome, experiment, discounted), _reacted(events)[harm]
-        )
+    for harm, happened in HARMS.items() if discounted else ():
+        harmed = select(Outcome.user_id).where(*_belongs(Outcome, experiment, discounted), happened)
         masks[harm][place_of[np.fromiter(session.scalars(harmed), np.int64)]] |= 1 << MOST_SENDS
     tallied = {name: np.bitwise_count(masks.pop(name)) for name in TALLIED}
 
@@ -139,9 +137,7 @@ def _reacted(events: Events) -> dict[str, Any]:
         "opened": Outcome.opened if people_only else Outcome.any_opened,
         "clicked": _clicks(events) != 0,
         **({"proxied": Outcome.proxied} if people_only else {}),
-        "bounces": Outcome.bounced,
-        "complaints": Outcome.complained,
-        "unsubscribes": Outcome.unsubscribed,
+        **HARMS,
         "machine_opened": ~Outcome.opened & Outcome.any_opened & ~Outcome.proxied,
         "machine_clicked": (Outcome.any_clicks != 0) & (Outcome.clicks == 0),
     }

@@ -1,21 +1,19 @@
 """The figures of each look, from users' records."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from digestlab.experiments.plan import Plan
-from digestlab.results.counting import attribute_column
+from digestlab.metrics.registry import RATES, statistic
+from digestlab.results.counts import attribute_column
 from digestlab.results.figures import LookFigures
 from digestlab.results.records import EVERY_SEND, Columns, Records, sends_up_to
 from digestlab_analysis import (
-    RATES,
     Boundary,
     Design,
     Guardrail,
-    Metric,
     check_guardrail,
     measure_preference,
     past_engagement,
@@ -38,7 +36,7 @@ def measure_rates(records: Records, plan: Plan, sends: int, used: Sequence[Bound
         groups = counted.groups(partial(_running_totals, number=number), covariates)
         rates = {}
         for name in sorted(RATES, key=lambda name: name != plan.metric):
-            metrics = [_after(RATES[name], look) for look in range(1, number + 1)]
+            metrics = [statistic(name, f" {look}") for look in range(1, number + 1)]
             rates[name] = take_look(groups, metrics, design, names, boundaries)
             boundaries[number - 1 : number] = [rates[name].boundary]
         looks.append(LookFigures(rates, _guardrails(entered, plan, sends_up_to(number))))
@@ -56,10 +54,6 @@ def measure_interleaving(
     control, arm = credited[:, :, :sends]
     preferences = measure_preference(control, arm, Design(plan.alpha, plan.sends), boundaries=used)
     return [LookFigures(preference=preference) for preference in preferences]
-
-
-def _after(rate: Metric, look: int) -> Metric:
-    return replace(rate, numerator=f"{rate.numerator} {look}", denominator=f"{rate.denominator} {look}")
 
 
 def _running_totals(records: Records, number: int) -> Columns:
@@ -89,5 +83,5 @@ def _guardrails(entered: Records, plan: Plan, sends: int) -> tuple[Guardrail, ..
     guardrails = []
     for name, margin in plan.guardrails.items():
         harmed = entered.per_arm(entered[name] & sends != 0)
-        guardrails += check_guardrail(name.value, margin, entered.arms, entered.per_arm(), harmed, design)
+        guardrails += check_guardrail(name, margin, entered.arms, entered.per_arm(), harmed, design)
     return tuple(guardrails)

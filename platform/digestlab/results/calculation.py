@@ -11,17 +11,16 @@ from digestlab.experiments.plan import Plan, plan_of
 from digestlab.experiments.routing import rolled_out_arm
 from digestlab.experiments.tables import Experiment
 from digestlab.experiments.warnings import plan_warnings
-from digestlab.results.counting import count, count_credits
-from digestlab.results.describing import funnels, position_effect, segment_effects, send_effect
+from digestlab.metrics.registry import RATES, statistic
+from digestlab.results.breakdowns import funnels, position_effect, segment_effects, send_effect
+from digestlab.results.counts import count, count_credits
 from digestlab.results.figures import Events, LookFigures, Results, TakenLook, Window
-from digestlab.results.health import Health, check_health, padding_warnings
-from digestlab.results.judging import judge
-from digestlab.results.looks import restate, store_looks, stored_looks
-from digestlab.results.measuring import measure_guardrails, measure_interleaving, measure_rates
+from digestlab.results.judgement import Health, check_health, judge, padding_warnings
+from digestlab.results.looks import MOST_SENDS, restate, store_looks, stored_looks, windows_of
+from digestlab.results.measurements import measure_guardrails, measure_interleaving, measure_rates
 from digestlab.results.records import Records
-from digestlab.results.windows import MOST_SENDS, windows_of
 from digestlab.tracking.outcomes import settle
-from digestlab_analysis import RATES, Boundary, Comparison, Effect, Guardrail, SampleRatio, compare_raw
+from digestlab_analysis import Boundary, Comparison, Effect, Guardrail, SampleRatio, compare_raw
 
 Measure = Callable[[Plan, int, Sequence[Boundary]], list[LookFigures]]
 
@@ -71,7 +70,7 @@ def compute_results(session: Session, experiment: Experiment, events: Events = E
         provisional=not all(window.closed for window in windows),
         events=events,
         counted_at=counted_at,
-        primary_metric=plan.metric.value,
+        primary_metric=plan.metric,
         arms=by_arm,
         comparisons=_comparisons(records, plan, judgement.speaking),
         adjusted_sends={arm: figures.number for arm, figures in judgement.speaking.items()},
@@ -114,7 +113,7 @@ def _looks(
 
 def _comparisons(records: Records, plan: Plan, speaking: dict[str, LookFigures]) -> tuple[Comparison, ...]:
     groups, comparisons = records.groups(Records.rate_columns), []
-    for rate in RATES.values():
+    for rate in map(statistic, RATES):
         for index, raw in enumerate(compare_raw(groups, rate, plan.alpha)):
             effect = Effect(raw.arm, "none yet", unavailable="nothing has been sent")
             if raw.arm in speaking:

@@ -35,8 +35,7 @@ def print_results(results: Results) -> None:
             [
                 rail.name,
                 rail.arm,
-                formats.percent(rail.value, 2),
-                formats.percent(rail.control_value, 2),
+                *(formats.percent(v, 2) for v in (rail.value, rail.control_value)),
                 rail.status,
             ]
             for rail in results.guardrails

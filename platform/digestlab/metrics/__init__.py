@@ -1,0 +1,1 @@
+"""What experiments are judged on."""
