@@ -2,7 +2,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import ForeignKey, text, true
+from sqlalchemy import ForeignKey, false, text, true
 from sqlalchemy.orm import Mapped, mapped_column
 
 from digestlab.database.columns import Base
@@ -20,7 +20,12 @@ class User(Base):
     # What the team's files say. The user's own refusal is `unsubscribed_at`, which no import clears.
     subscribed: Mapped[bool] = mapped_column(server_default=true())
     unsubscribed_at: Mapped[datetime | None]
+    # What the team's files say. The user's own refusal is `tracking_refused_at`, which no import clears.
     tracking_consent: Mapped[bool | None]
+    tracking_refused_at: Mapped[datetime | None]
+    paused_until: Mapped[datetime | None]
+    # Documents' topics, as the catalogue spells them.
+    muted_topics: Mapped[list[str]] = mapped_column(server_default=text("'[]'"))
     attributes: Mapped[dict[str, Any]] = mapped_column(server_default=text("'{}'"))
     created_at: Mapped[datetime]
     erased_at: Mapped[datetime | None]
@@ -28,7 +33,8 @@ class User(Base):
 
 class RefusalKind(StrEnum):
     OWN = "own"
-    """An unsubscribe or a complaint, which nothing lifts."""
+    """An unsubscribe, which only its owner lifts."""
+    COMPLAINT = "complaint"
     SUPPRESSED = "suppressed"
     IMPORTED = "imported"
     """The no of a file."""
@@ -43,6 +49,55 @@ class Refusal(Base):
     kind: Mapped[RefusalKind] = mapped_column(primary_key=True)
     # Tells which secret key made the hash, so that a missing key is noticed.
     key_id: Mapped[str]
+
+
+class FormerAddress(Base):
+    """The keyed hash of an address that a user had, so that links mailed to it can still stop its mail."""
+
+    __tablename__ = "former_addresses"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    # No foreign key: erasure deletes the rows that have one, and this must outlive it.
+    user_id: Mapped[int] = mapped_column(index=True)
+    address_hash: Mapped[str]
+    key_id: Mapped[str]
+    until: Mapped[datetime]
+    refused: Mapped[bool] = mapped_column(server_default=false())
+
+
+class Source(StrEnum):
+    IMPORT = "import"
+    API = "api"
+    LINK = "link"
+    FORM = "form"
+    COMPLAINT = "complaint"
+    PROVIDER = "provider"
+    OPERATOR = "operator"
+
+
+class Change(StrEnum):
+    SUBSCRIBED = "subscribed"
+    UNSUBSCRIBED = "unsubscribed"
+    JOINED = "joined"
+    LEFT = "left"
+    PAUSED = "paused"
+    RESUMED = "resumed"
+    MUTED = "muted"
+    UNMUTED = "unmuted"
+    ALLOWED_TRACKING = "allowed tracking"
+    REFUSED_TRACKING = "refused tracking"
+
+
+class ConsentChange(Base):
+    __tablename__ = "consent_changes"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), index=True)
+    changed_at: Mapped[datetime]
+    source: Mapped[Source]
+    change: Mapped[Change]
+    # The newsletter's key, the topic, or the day on which a pause ends.
+    detail: Mapped[str | None]
 
 
 class PastEmail(Base):
@@ -67,3 +122,5 @@ class Suppression(Base):
     email: Mapped[str] = mapped_column(unique=True)  # In lower case.
     reason: Mapped[str]
     created_at: Mapped[datetime]
+    # A reason that isn't the owner's, and that still holds if they take their refusal back.
+    other_reason: Mapped[str | None]

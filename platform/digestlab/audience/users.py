@@ -1,8 +1,9 @@
 """Finding users, and who among them may be mailed and tracked."""
 
-from sqlalchemy import ColumnElement, and_, exists, func, or_, select
+from sqlalchemy import ColumnElement, and_, bindparam, exists, func, or_, select
 from sqlalchemy.orm import Session, aliased
 
+from digestlab import clock
 from digestlab.audience.tables import Suppression, User
 from digestlab.errors import NotFoundError
 from digestlab.settings import current_settings
@@ -26,11 +27,18 @@ def yields_to_another() -> ColumnElement[bool]:
     return exists().where(other.email == User.email, other.id != User.id, comes_first).correlate_except(other)
 
 
+def is_paused() -> ColumnElement[bool]:
+    # The clock is read at each execution, since a send builds its statement once.
+    now = bindparam(None, callable_=clock.now, type_=User.paused_until.type)
+    return and_(User.paused_until.is_not(None), User.paused_until > now)
+
+
 def is_mailable() -> ColumnElement[bool]:
     """The team's files, the user, the suppression list and all others with the address allow it."""
     willing = and_(User.subscribed, User.unsubscribed_at.is_(None), User.email.is_not(None))
-    return and_(willing, ~is_suppressed(), ~yields_to_another())
+    return and_(willing, ~is_paused(), ~is_suppressed(), ~yields_to_another())
 
 
 def is_trackable() -> ColumnElement[bool]:
-    return func.coalesce(User.tracking_consent, current_settings().tracking.missing_consent_allows)
+    imported = func.coalesce(User.tracking_consent, current_settings().tracking.missing_consent_allows)
+    return and_(imported, User.tracking_refused_at.is_(None))

@@ -1,4 +1,4 @@
-"""The signed URLs in an email: its pixel, its clicks and its unsubscribe.
+"""The signed URLs in an email: its pixel, its clicks, its unsubscribe and its preference page.
 
 A token is unpadded base64url of a 16-byte signature, the delivery's 16-byte public id and, for a click, a
 byte for the position and the destination in UTF-8. Its last character is the format's version, which also
@@ -19,6 +19,7 @@ from digestlab.settings.keys import secret_keys
 PIXEL_PATH = "/t/o/"
 CLICK_PATH = "/t/c/"
 UNSUBSCRIBE_PATH = "/t/u/"
+PREFERENCES_PATH = "/t/p/"
 
 # What the unsubscribe link of a preview or a test email names. No delivery has it.
 NO_DELIVERY = UUID(int=0)
@@ -50,6 +51,9 @@ class Links:
     def unsubscribe(self, public_id: UUID) -> str:
         return self._sign(UNSUBSCRIBE_PATH, public_id.bytes)
 
+    def preferences(self, public_id: UUID) -> str:
+        return self._sign(PREFERENCES_PATH, public_id.bytes)
+
     def read_pixel(self, token: str) -> UUID | None:
         content = self._verify(PIXEL_PATH, token)
         return UUID(bytes=content) if content else None
@@ -60,6 +64,10 @@ class Links:
 
     def read_unsubscribe(self, token: str) -> UUID | None:
         content = self._verify(UNSUBSCRIBE_PATH, token)
+        return UUID(bytes=content) if content else None
+
+    def read_preferences(self, token: str) -> UUID | None:
+        content = self._verify(PREFERENCES_PATH, token)
         return UUID(bytes=content) if content else None
 
     def accepts_pixel_url(self, url: str) -> bool:
