@@ -2,7 +2,9 @@ from apiflask import APIBlueprint
 from pydantic import BaseModel, Field
 
 from digestlab.bounces import lifting
+from digestlab.bounces.importers import EVENTS
 from digestlab.database import current_session
+from digestlab.importing.bulk import Bulk, BulkResult, BulkRow, Id, Time, upsert_rows
 
 api = APIBlueprint("bounces_api", __name__, tag="Users")
 
@@ -33,6 +35,38 @@ class ConfirmIn(BaseModel):
 
 class AddressCount(BaseModel):
     addresses: int
+
+
+class EventIn(BulkRow):
+    """It needs `user_id` or `email`. A click also needs `url` or `document_id`."""
+
+    send: Id
+    user_id: Id | None = None
+    email: str | None = None
+    type: str = Field(description="`open`, `click`, `bounce`, `soft bounce`, `complaint` or `unsubscribe`.")
+    at: Time
+    url: str | None = None
+    document_id: Id | None = None
+    user_agent: str | None = None
+    ip: str | None = Field(
+        None, description="Helps to find scanners. Only a keyed hash of its network is kept."
+    )
+    machine: bool | None = Field(None, description="The provider takes it for a machine's.")
+    apple_proxy: bool | None = Field(None, description="The provider takes the open for Apple's proxy.")
+    reason: str | None = Field(None, description="For a bounce, the server's own words.")
+
+
+class EventsIn(Bulk[EventIn]):
+    """What your mail provider saw."""
+
+
+@api.post("/events")
+@api.doc(tags=["Sends"])
+@api.input(EventsIn)
+@api.output(BulkResult)
+def report_events(json_data: EventsIn) -> BulkResult:
+    """Report a provider's opens, clicks, bounces, complaints and unsubscribes. A repeat changes nothing."""
+    return upsert_rows(EVENTS, json_data)
 
 
 @api.get("/bounces")

@@ -8,6 +8,7 @@ from sqlalchemy import func, select
 
 from digestlab.audience.tables import Suppression
 from digestlab.bounces import lifting
+from digestlab.bounces.engagement import Engagement, store_engagement
 from digestlab.bounces.mailboxes import messages_in, read_messages
 from digestlab.bounces.providers import PROVIDERS
 from digestlab.bounces.reports import act_on_all
@@ -79,4 +80,7 @@ def webhook(name: str) -> ResponseReturnValue:
         logger.warning("Refused a request to the %s webhook: %s", name, error.message)
         challenge = {"WWW-Authenticate": 'Basic realm="webhooks"'} if error.status == 401 else {}
         return jsonify(message=error.message), error.status, challenge
-    return jsonify(act_on_all(session, reports))
+    effects = store_engagement(session, [each for each in reports if isinstance(each, Engagement)])
+    return jsonify(
+        effects + act_on_all(session, [each for each in reports if not isinstance(each, Engagement)])
+    )

@@ -68,6 +68,7 @@ class Effect(StrEnum):
     RECORDED = "recorded"
     REPEATED = "repeated"
     UNMATCHED = "unmatched"
+    UNTRACKED = "untracked"
 
 
 def public_id_in(*texts: object) -> UUID | None:
@@ -86,7 +87,7 @@ def act_on_all(session: Session, reports: Iterable[Report | Reactivation]) -> Co
         if isinstance(report, Reactivation):
             effects[_reactivate(session, report)] += 1
             continue
-        effect, send_id = _act_on(session, report)
+        effect, send_id = act_on(session, report)
         effects[effect] += 1
         if send_id and report.withheld:
             withheld[send_id] = printable(report.account)
@@ -104,7 +105,7 @@ def act_on_all(session: Session, reports: Iterable[Report | Reactivation]) -> Co
     return effects
 
 
-def _act_on(session: Session, report: Report) -> tuple[Effect, int | None]:
+def act_on(session: Session, report: Report) -> tuple[Effect, int | None]:
     """Also gives the send that the report counts against."""
     occurred_at = min(report.occurred_at or clock.now(), clock.now())
     address, forwarder = _address(report.address), _address(report.forwarded_from)

@@ -167,7 +167,7 @@ def _check_and_store(
         rejected_rows=first_rejections(session, staged),
         duplicate_rows=duplicate_rows,
         unknown_ids=[ids for ids in unknown if ids],
-        notes=importer.notes(session, rows) + notes + _how_it_was_read(importer, reader),
+        notes=changes.notes + importer.notes(session, rows) + notes + _how_it_was_read(importer, reader),
         mailed=changes.mailed,
         not_mailed=changes.not_mailed,
         kept_unsubscribed=0 if handling.resubscribe else changes.said_no_before,
@@ -175,6 +175,8 @@ def _check_and_store(
         kept_cells=0 if handling.empty_clears else changes.empty_cells,
         cleared_cells=changes.empty_cells if handling.empty_clears else 0,
         erased=erased,
+        unmatched=changes.unmatched,
+        unmatched_rows=changes.unmatched_rows,
     )
 
 

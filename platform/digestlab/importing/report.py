@@ -17,6 +17,9 @@ class Changes:
     mailed: int | None = None
     not_mailed: int | None = None
     said_no_before: int = 0
+    unmatched: int = 0
+    unmatched_rows: list[Rejection] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,9 @@ class ImportReport:
     cleared_cells: int = 0
     erased: int = 0
     """Rows left out because they are about an erased user. They count as unchanged."""
+    unmatched: int = 0
+    """Events left out because they are about no email, or no item of it. They count as unchanged."""
+    unmatched_rows: list[Rejection] = field(default_factory=list)
     remembered: str | None = None
     """What was taken from the last file with the same header."""
 
@@ -99,6 +105,9 @@ class ImportReport:
         if more := self.rejected - len(self.rejected_rows):
             sentences.append(f"And {count(more, 'more bad row')}.")
         sentences += map(str, self.unknown_ids)
+        if self.unmatched:
+            sentences.append(f"Matched nothing, and left out: {count(self.unmatched, 'row')}.")
+            sentences += map(str, self.unmatched_rows)
         if self.duplicates:
             named = [
                 f"line {row.line} repeats line {row.kept_line} ({row.key})" for row in self.duplicate_rows

@@ -28,6 +28,8 @@ _OF_EVENT = (
     "user_agent",
     "client",
     "requests",
+    "source",
+    "flag",
     "label",
     "reason",
 )

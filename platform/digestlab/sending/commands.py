@@ -171,7 +171,10 @@ def set_schedule(weekday: str | None, time: str, time_zone: str | None, off: boo
 @click.option(
     "--exact", is_flag=True, help="A CSV for a provider, in which no text is changed for spreadsheets."
 )
-def export(key: str, file: Path, as_of: datetime | None, exact: bool) -> None:
+@click.option(
+    "--plain-links", is_flag=True, help="The documents' own URLs. Your provider reports the clicks."
+)
+def export(key: str, file: Path, as_of: datetime | None, exact: bool, plain_links: bool) -> None:
     """Write a send to a .csv, .parquet or .jsonl FILE, to mail it through another provider.
 
     Afterwards, say what became of it with `digestlab import deliveries`.
@@ -182,9 +185,12 @@ def export(key: str, file: Path, as_of: datetime | None, exact: bool) -> None:
         exported = driver.open_send(session, key, as_of)
         exporting.hand_over(session, exported, progress)
         progress("Writing the file")
-        save_table(file, exporting.export_columns(exported), exporting.export_rows(session, exported), exact)
+        rows = exporting.export_rows(session, exported, plain_links)
+        save_table(file, exporting.export_columns(exported), rows, exact)
     if Format.of(file) is Format.CSV and not exact:
         warn("This CSV is for spreadsheets: “-5% off” is written “'-5% off”. For a provider, add --exact.")
+    if plain_links:
+        warn("No click counts until it comes by `digestlab import events`, or by your provider's webhook.")
     if links_are_local():
         warn(
             f"The links lead to {current_settings().base_url}. Set base_url and export again before mailing."

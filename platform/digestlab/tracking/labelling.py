@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 import pandas as pd
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import Text, cast, delete, func, select, update
 from sqlalchemy.orm import Session
 
 from digestlab import clock
@@ -11,6 +11,7 @@ from digestlab.database.blocks import among
 from digestlab.database.bulk import copy_out
 from digestlab.record.tables import Delivery, Send
 from digestlab.settings import current_settings
+from digestlab.tracking.echoes import find_echoes
 from digestlab.tracking.fleets import count_clickers, review_again
 from digestlab.tracking.reasons import Reason
 from digestlab.tracking.rules import find_reasons
@@ -22,10 +23,12 @@ _IDS_A_QUERY = 30_000
 
 
 def label_events(session: Session, delivery_ids: list[int]) -> tuple[pd.DataFrame, bool]:
-    """Returns the events, with their delivery's columns, and whether others now need another look."""
+    """Returns the events but for echoes, with their delivery's columns, and whether others need a look."""
     events = _load(session, delivery_ids)
     events["fleet"], changed = count_clickers(session, events)
-    events["reason"] = find_reasons(events, current_settings().tracking)
+    is_echo, events["flag"] = find_echoes(events)
+    reasons = find_reasons(events[~is_echo], current_settings().tracking)
+    events["reason"] = reasons.reindex(events.index, fill_value=Reason.ECHO.value)
     events["label"] = events["reason"].map({reason.value: reason.label.value for reason in Reason})
     settles_at = (events["occurred_at"] + SETTLING).dt.ceil("min")
     is_human_click = (events["kind"] == EventKind.CLICK) & (events["label"] == Label.HUMAN)
@@ -34,7 +37,7 @@ def label_events(session: Session, delivery_ids: list[int]) -> tuple[pd.DataFram
     # Before storing, so that the events that have just had their first label are not marked.
     marked = review_again(session, changed)
     _store(session, events)
-    return events, marked > 0
+    return events[~is_echo], marked > 0
 
 
 def forget_labels(session: Session, send_id: int) -> None:
@@ -59,6 +62,8 @@ def _load(session: Session, delivery_ids: list[int]) -> pd.DataFrame:
             func.coalesce(Event.method, "").label("method"),
             func.coalesce(Event.user_agent, "").label("user_agent"),
             func.coalesce(Event.client, 0).label("client"),
+            func.coalesce(cast(Event.source, Text), "").label("source"),
+            func.coalesce(cast(Event.flag, Text), "").label("flag"),
             Event.label.is_(None).label("new"),
             Event.reason.label("stored_reason"),
             Event.review_at.label("stored_review_at"),

@@ -16,6 +16,7 @@ class Reason(StrEnum):
 
     ORDINARY = "ordinary", Label.HUMAN, "A browser or a mail client, with no sign of a machine"
     IMAGE_PROXY = "image-proxy", Label.HUMAN, "Gmail's or Yahoo's proxy, which fetches when someone opens"
+    REPORTED = "reported", Label.HUMAN, "Your provider's word, with no User-Agent and no sign of a machine"
     USER_REQUEST = "user-request", Label.HUMAN, "An unsubscribe or a spam complaint"
     APPLE_PROXY = "apple-proxy", Label.UNKNOWN, "Apple's proxy, which fetches whether or not anyone opens"
     NO_AGENT = "no-agent", Label.UNKNOWN, "No User-Agent, or one that names nothing"
@@ -27,6 +28,8 @@ class Reason(StrEnum):
     FLEET = "fleet", Label.MACHINE, "A client that clicks in many users' emails, always soon after delivery"
     HASTY = "hasty", Label.MACHINE, "A click soon after delivery, too soon after the pixel for anyone to read"
     WITH_SCAN = "with-scan", Label.MACHINE, "The pixel, fetched along with a scanner's clicks"
+    FLAGGED = "flagged", Label.MACHINE, "Your provider takes it for a machine's"
+    ECHO = "echo", Label.MACHINE, "A second report of a request. It is in no count"
     MAIL_SERVER = "mail-server", Label.MACHINE, "A bounce"
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from digestlab.settings.tracking import TrackingSettings
 from digestlab.tracking.agents import reason_of_request
 from digestlab.tracking.reasons import Reason
-from digestlab.tracking.tables import EventKind
+from digestlab.tracking.tables import EventKind, Flag, Source
 
 BURST_LINKS = 3
 BURST_GAP_SECONDS = 2
@@ -20,14 +20,15 @@ SWEEP_GAP_SECONDS = 120
 READING_SECONDS = 2
 WITH_SCAN_SECONDS = 10
 # What the rules about behaviour may overturn.
-OPEN_TO_DOUBT = (Reason.ORDINARY.value, Reason.NO_AGENT.value)
+OPEN_TO_DOUBT = (Reason.ORDINARY.value, Reason.NO_AGENT.value, Reason.REPORTED.value)
 
 
 def find_reasons(events: pd.DataFrame, settings: TrackingSettings) -> pd.Series:
     """A reason for each event.
 
-    `events` has delivery_id, kind, position, method, user_agent and client; `seconds` since the email left,
-    and whether that is `prompt`; `links`, the number in the email; and whether its client is in a `fleet`.
+    `events` has delivery_id, kind, position, method, user_agent, client, source and flag; `seconds` since the
+    email left, and whether that is `prompt`; `links`, the number in the email; and whether its client is in
+    a `fleet`.
     """
     events = events.sort_values(["delivery_id", "seconds"])
     request = ["kind", "method", "user_agent"]
@@ -36,6 +37,8 @@ def find_reasons(events: pd.DataFrame, settings: TrackingSettings) -> pd.Series:
         reason_of_request(kind, method, agent, settings).value for kind, method, agent in distinct.to_numpy()
     ]
     reasons = events[request].merge(distinct, how="left")["reason"].set_axis(events.index)
+    # A request with no User-Agent is odd. A report with none is only brief.
+    reasons[(events["source"] != "") & (events["user_agent"] == "")] = Reason.REPORTED.value
 
     def undecided(kind: EventKind) -> pd.DataFrame:
         return events[(events["kind"] == kind) & reasons.isin(OPEN_TO_DOUBT)]
@@ -56,12 +59,23 @@ def find_reasons(events: pd.DataFrame, settings: TrackingSettings) -> pd.Series:
     if len(left) < len(clicks):
         scans = clicks.drop(left.index)
         reasons.loc[_near(opens, scans, "nearest", WITH_SCAN_SECONDS)] = Reason.WITH_SCAN.value
+    # Last, so that a flagged click still gives away the rest of its burst.
+    flagged = reasons.isin([*OPEN_TO_DOUBT, Reason.IMAGE_PROXY.value]) & (events["flag"] != "")
+    reasons[flagged] = Reason.FLAGGED.value
+    reasons[flagged & (events["flag"] == Flag.APPLE) & (events["kind"] == EventKind.OPEN)] = (
+        Reason.APPLE_PROXY.value
+    )
     return reasons
+
+
+def _timed(clicks: pd.DataFrame) -> pd.DataFrame:
+    """Without those known only to the minute, which would all seem to come at once."""
+    return clicks[clicks["source"] != Source.PROVIDER_BY_MINUTE]
 
 
 def _bursts(clicks: pd.DataFrame) -> pd.Index:
     # Not split by client: a scanner may change its address from link to link.
-    runs = _runs(clicks, ["delivery_id"], BURST_GAP_SECONDS)
+    runs = _runs(_timed(clicks), ["delivery_id"], BURST_GAP_SECONDS)
     pace = runs["span"] / (runs["clicked"] - 1)
     quick = (pace <= BURST_PACE) | (runs["prompt"] & (pace <= BURST_PACE_IF_PROMPT))
     return runs.index[quick & (runs["clicked"] >= runs["links"].clip(2, BURST_LINKS))]
@@ -80,7 +94,7 @@ def _fleets(clicks: pd.DataFrame) -> pd.Index:
 
 def _hasty(opens: pd.DataFrame, clicks: pd.DataFrame) -> pd.Index:
     """Like fleets, only on a public network: from a private one, it is the team trying its own links."""
-    clicks = clicks[clicks["client"] != 0]
+    clicks = _timed(clicks[clicks["client"] != 0])
     unread = _near(clicks, opens.drop_duplicates(["delivery_id", "user_agent"]), "backward", READING_SECONDS)
     if unread.empty:
         return unread

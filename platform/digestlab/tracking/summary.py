@@ -25,7 +25,7 @@ def count_events(session: Session, send: Send) -> list[EventCount]:
     rows = session.execute(
         select(Event.kind, Event.label, Event.reason, func.count(), func.sum(Event.requests))
         .join(Delivery, Delivery.id == Event.delivery_id)
-        .where(Delivery.send_id == send.id)
+        .where(Delivery.send_id == send.id, Event.reason != Reason.ECHO.value)
         .group_by(Event.kind, Event.label, Event.reason)
     )
     counts = [

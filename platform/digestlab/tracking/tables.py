@@ -25,6 +25,21 @@ class Label(StrEnum):
     UNKNOWN = "unknown"
 
 
+class Source(StrEnum):
+    """Who saw an open or a click, if our own tracking didn't."""
+
+    PROVIDER = "provider"
+    PROVIDER_BY_MINUTE = "provider-by-minute"
+    """From a file whose times have no seconds."""
+
+
+class Flag(StrEnum):
+    """What a provider takes a request for."""
+
+    MACHINE = "machine"
+    APPLE = "apple"
+
+
 def _index_where_set(column: str, *columns: str) -> Index:
     is_set = text(f"{column} IS NOT NULL")
     return Index(None, *columns, postgresql_where=is_set, sqlite_where=is_set)
@@ -52,6 +67,8 @@ class Event(Base):
     client: Mapped[int | None] = mapped_column(BigInteger)
     # More than 1 on the event that stands for the rest of a flood.
     requests: Mapped[int] = mapped_column(server_default="1")
+    source: Mapped[Source | None]
+    flag: Mapped[Flag | None]
     label: Mapped[Label | None]
     reason: Mapped[str | None]
     # When `settle` must next look at it; null once its label has settled. A mark on the row, unlike

@@ -12,12 +12,15 @@ from pydantic import ValidationError
 from sqlalchemy import select
 
 from digestlab import clock
+from digestlab.audience.tables import User
 from digestlab.bounces.providers import sns
 from digestlab.mail.tables import Alert
 from digestlab.record.sends import get_send
 from digestlab.record.tables import SendState
 from digestlab.settings.bounces import BounceSettings
-from tests.support.sends import states_of
+from tests.support.factories import make_documents
+from tests.support.sends import make_deliveries, make_send, states_of
+from tests.support.tracking import BROWSER
 
 ADDRESS = "u0@example.org"
 TOPIC = "arn:aws:sns:eu-west-3:123456789012:bounces"
@@ -299,3 +302,57 @@ def test_an_email_that_sendgrid_dropped_over_quota_can_go_again(
     assert (get_send(session, "w1").state, states_of(session)) == (then, {"sent": 1, queued: 1})
     assert "Package Quota" in session.scalars(select(Alert.text)).one()
     assert effects() == NOTHING
+
+
+def seen_by(provider, kind, url=None, flagged=False):
+    """An open or a click, as each provider words it."""
+    at, ip = clock.now().isoformat(), "100.64.0.1"
+    request = {"timestamp": at, "link": url, "userAgent": BROWSER, "ipAddress": ip}
+    return {
+        "ses": {
+            "eventType": kind.title(),
+            kind: request | {"isBotEvent": "Likely" if flagged else "Unlikely"},
+        },
+        "sendgrid": {"event": kind, "url": url, "useragent": BROWSER, "ip": ip, "sg_machine_open": flagged},
+        "mailgun": {"event": f"{kind}ed", "url": url, "ip": ip}
+        | {"client-info": {"user-agent": BROWSER, "bot": "generic" * flagged}},
+        "postmark": {
+            "RecordType": kind.title(),
+            "OriginalLink": url,
+            "UserAgent": BROWSER,
+            "Geo": {"IP": ip},
+        },
+    }[provider]
+
+
+@pytest.mark.parametrize("provider", ["ses", "sendgrid", "mailgun", "postmark"])
+def test_opens_and_clicks_count_once(providers, inbox, provider):
+    post, click = (
+        getattr(providers, provider),
+        seen_by(provider, "click", "https://example.org/d1?utm_source=x"),
+    )
+
+    assert post(click, forged=True).status_code == 401
+    assert [post(click).json for _ in range(2)] == [{"recorded": 1}, {"repeated": 1}]
+    assert post(seen_by(provider, "open")).json == {"recorded": 1}
+    assert post(seen_by(provider, "click", "https://example.org/about")).json == {"unmatched": 1}
+    assert (inbox.outcome().clicks, inbox.outcome().human_events) == (0b10, 2)
+    assert [bool(event.client) for event in inbox.events()] == [True, False]
+
+
+@on_one_database
+@pytest.mark.parametrize(
+    ("provider", "reason"), [("ses", "flagged"), ("sendgrid", "apple-proxy"), ("mailgun", "flagged")]
+)
+def test_a_providers_machine_flag_is_heeded(providers, inbox, provider, reason):
+    getattr(providers, provider)(seen_by(provider, "open", flagged=True))
+    assert inbox.reasons() == [reason]
+
+
+def test_a_click_with_only_an_address_finds_the_email_that_had_the_item(session, providers, inbox):
+    user = session.get(User, inbox.delivery.user_id)
+    make_deliveries(session, make_send(session, "w2"), [user], make_documents(session, ["Newer"], prefix="n"))
+    providers.public_id = None
+
+    assert providers.sendgrid(seen_by("sendgrid", "click", "https://example.org/d0")).json == {"recorded": 1}
+    assert inbox.outcome().clicks == 1

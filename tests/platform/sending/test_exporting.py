@@ -3,11 +3,14 @@ import json
 from datetime import timedelta
 
 import pytest
+from sqlalchemy import select
 
 from digestlab import clock
 from digestlab.catalog.tables import Document
 from digestlab.record.sends import get_send
+from digestlab.record.tables import Outcome
 from digestlab.tracking.links import current_links
+from digestlab.tracking.outcomes import settle
 from tests.support.experiments import arms_by_user, start_experiment
 from tests.support.factories import make_documents
 from tests.support.sends import deliveries_by_user, states_of
@@ -94,3 +97,21 @@ def test_a_provider_gets_the_exact_text_and_a_spreadsheet_a_safe_one(session, cl
     assert ("--exact" in warned, ",'-5% off," in (tmp_path / "safe.csv").read_text()) == (True, True)
     for text in ((tmp_path / "exact.csv").read_text(), admin.get("/sends/w1/export/csv?exact=1").text):
         assert (",-5% off," in text, "'-5%" in text) == (True, False)
+
+
+def test_an_export_with_plain_links_counts_the_clicks_that_the_provider_reports(
+    session, cli, users, tmp_path
+):
+    cli("sends", "export", "w1", tmp_path / "emails.jsonl", "--plain-links")
+    row = json.loads((tmp_path / "emails.jsonl").read_text().splitlines()[0])
+    events = f"send,email,type,at,url\nw1,{row['email']},click,2026-03-02T08:00:00Z,{row['item_3_url']}"
+    (tmp_path / "events.csv").write_text(events)
+
+    assert (
+        "not finished until you import its deliveries"
+        in cli("import", "events", tmp_path / "events.csv").output
+    )
+
+    settle(session)
+    assert row["item_3_url"] == f"https://example.org/{row['item_3_document_id']}"
+    assert session.scalars(select(Outcome.clicks)).all() == [0b100]

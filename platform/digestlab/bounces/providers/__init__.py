@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from flask import Request
 from sqlalchemy.orm import Session
 
+from digestlab.bounces.engagement import Engagement
 from digestlab.bounces.providers import mailgun, postmark, sendgrid, ses
 from digestlab.bounces.reports import Reactivation, Report
 from digestlab.settings import current_settings
@@ -16,7 +17,7 @@ class Provider:
     title: str
     # Under [bounces]. Its value is the last argument of `read`.
     setting: str
-    read: Callable[[Session, Request, str], Sequence[Report | Reactivation]]
+    read: Callable[[Session, Request, str], Sequence[Report | Reactivation | Engagement]]
 
     @property
     def credential(self) -> str:

@@ -8,14 +8,17 @@ from pydantic import AliasPath, BaseModel, Field
 from sqlalchemy.orm import Session
 
 from digestlab import clock
+from digestlab.bounces.engagement import Engagement
 from digestlab.bounces.providers.payloads import ForgedError, Moment, judged
 from digestlab.bounces.reports import Report, is_first_receipt, public_id_in
 from digestlab.mail.refusals import Reason
 from digestlab.sending.content.composer import PROVIDER_VARIABLE
-from digestlab.tracking.tables import EventKind
+from digestlab.tracking.sightings import Sighting
+from digestlab.tracking.tables import EventKind, Flag
 
 SIGNATURE_SECONDS = 86_400
 _EVENTS = {"complained": EventKind.COMPLAINT, "unsubscribed": EventKind.UNSUBSCRIBE}
+_SEEN = {"opened": EventKind.OPEN, "clicked": EventKind.CLICK}
 _REFUSED_BEFORE = ("suppress-complaint", "suppress-unsubscribe")
 # By a permanent failure's reason.
 _VERDICTS = {
@@ -45,6 +48,16 @@ class _Event(BaseModel):
     description: Any = Field("", validation_alias=AliasPath("delivery-status", "description"))
     public_id: Any = Field(None, validation_alias=AliasPath("user-variables", PROVIDER_VARIABLE))
     message_id: Any = Field(None, validation_alias=AliasPath("message", "headers", "message-id"))
+    url: str | None = None
+    ip: str | None = None
+    user_agent: str | None = Field(None, validation_alias=AliasPath("client-info", "user-agent"))
+    # `apple`, `gmail` or `generic`, and empty for a person.
+    bot: str | None = Field(None, validation_alias=AliasPath("client-info", "bot"))
+
+    @property
+    def sighting(self) -> Sighting:
+        flag = Flag.APPLE if self.bot == "apple" else Flag.MACHINE if self.bot else None
+        return Sighting(_SEEN[self.event], self.timestamp, self.url, None, self.user_agent, self.ip, flag)
 
     @property
     def kind(self) -> EventKind | None:
@@ -58,7 +71,7 @@ class _Payload(BaseModel):
     event: _Event = Field(alias="event-data")
 
 
-def read(session: Session, request: Request, signing_key: str) -> list[Report]:
+def read(session: Session, request: Request, signing_key: str) -> list[Report | Engagement]:
     payload = _Payload.model_validate_json(request.get_data())
     given, event = payload.signature, payload.event
     expected = hmac.new(
@@ -68,10 +81,14 @@ def read(session: Session, request: Request, signing_key: str) -> list[Report]:
     signatures = (given.signature, given.parent_signature)
     if not is_fresh or not any(hmac.compare_digest(expected.encode(), each.encode()) for each in signatures):
         raise ForgedError
-    if not is_first_receipt(session, f"mailgun signature {expected}") or event.kind is None:
+    if not is_first_receipt(session, f"mailgun signature {expected}"):
+        return []
+    public_id = public_id_in(event.public_id, event.message_id)
+    if event.event in _SEEN:
+        return [Engagement(event.recipient, public_id, event.sighting)]
+    if event.kind is None:
         return []
     key = f"mailgun {event.timestamp:%Y-%m-%d} {event.id}"  # An id is unique only within its day.
-    public_id = public_id_in(event.public_id, event.message_id)
     report = Report(key, event.kind, event.recipient, public_id, event.timestamp)
     # After a temporary failure Mailgun tries again.
     if event.kind is not EventKind.SOFT_BOUNCE or event.severity != "permanent":

@@ -1,4 +1,4 @@
-"""Postmark's bounce, spam complaint and subscription change webhooks, behind basic authentication."""
+"""Postmark's webhooks, behind basic authentication."""
 
 import hmac
 import re
@@ -9,10 +9,12 @@ from flask import Request
 from pydantic import AliasChoices, AliasPath, BaseModel, Field
 from sqlalchemy.orm import Session
 
+from digestlab.bounces.engagement import Engagement
 from digestlab.bounces.providers.payloads import ForgedError, Moment, judged
 from digestlab.bounces.reports import Reactivation, Report, public_id_in
 from digestlab.mail.refusals import Reason
 from digestlab.sending.content.composer import PROVIDER_VARIABLE
+from digestlab.tracking.sightings import Sighting
 from digestlab.tracking.tables import EventKind
 
 # The types left out, such as AutoResponder, are not failures.
@@ -45,8 +47,11 @@ class _Record(BaseModel):
     SuppressSending: bool | None = None
     SuppressionReason: str | None = None
     address: str | None = Field(None, validation_alias=AliasChoices("Email", "Recipient"))
-    at: Moment | None = Field(None, validation_alias=AliasChoices("BouncedAt", "ChangedAt"))
+    at: Moment | None = Field(None, validation_alias=AliasChoices("BouncedAt", "ChangedAt", "ReceivedAt"))
     public_id: Any = Field(None, validation_alias=AliasPath("Metadata", PROVIDER_VARIABLE))
+    OriginalLink: str | None = None
+    UserAgent: str | None = None
+    ip: str | None = Field(None, validation_alias=AliasPath("Geo", "IP"))
 
     @property
     def kind(self) -> EventKind | None:
@@ -56,11 +61,15 @@ class _Record(BaseModel):
         return EventKind.COMPLAINT if self.RecordType == "SpamComplaint" else _KINDS.get(self.Type or "")
 
 
-def read(_session: Session, request: Request, password: str) -> list[Report | Reactivation]:
+def read(_session: Session, request: Request, password: str) -> list[Report | Reactivation | Engagement]:
     given = request.authorization and request.authorization.password
     if not hmac.compare_digest((given or "").encode(), password.encode()):
         raise ForgedError
     record = _Record.model_validate_json(request.get_data())
+    if record.RecordType in ("Open", "Click") and record.at:
+        kind = EventKind(record.RecordType.lower())
+        sighting = Sighting(kind, record.at, record.OriginalLink, None, record.UserAgent, record.ip)
+        return [Engagement(record.address, public_id_in(record.public_id), sighting)]
     key = f"postmark {record.RecordType} {record.ID or (record.address, str(record.at))}"
     if record.RecordType == "SubscriptionChange" and record.SuppressSending is False and record.address:
         return [Reactivation(key, record.address, record.at)]

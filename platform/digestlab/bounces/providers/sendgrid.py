@@ -12,11 +12,13 @@ from flask import Request
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from sqlalchemy.orm import Session
 
+from digestlab.bounces.engagement import Engagement
 from digestlab.bounces.providers.payloads import ForgedError, Moment, judged
 from digestlab.bounces.reports import Report, public_id_in
 from digestlab.mail.refusals import Reason, classify
 from digestlab.sending.content.composer import PROVIDER_VARIABLE
-from digestlab.tracking.tables import EventKind
+from digestlab.tracking.sightings import Sighting
+from digestlab.tracking.tables import EventKind, Flag
 
 _EVENTS = {
     "spamreport": EventKind.COMPLAINT,
@@ -51,6 +53,18 @@ class _Event(BaseModel):
     reason: str | None = None
     status: str | None = None
     bounce_classification: str | None = None
+    url: str | None = None
+    useragent: str | None = None
+    ip: str | None = None
+    # Set on an open by Apple's proxy.
+    sg_machine_open: bool | None = None
+
+    @property
+    def sighting(self) -> Sighting | None:
+        if self.event not in ("open", "click") or self.timestamp is None:
+            return None
+        flag = Flag.APPLE if self.sg_machine_open else None
+        return Sighting(EventKind(self.event), self.timestamp, self.url, None, self.useragent, self.ip, flag)
 
     def explain(self, report: Report) -> Report:
         account = self.reason or ""
@@ -67,9 +81,9 @@ class _Event(BaseModel):
         return replace(judged(report, account, Reason.CONTENT), withheld=withheld)
 
 
-def read(_session: Session, request: Request, public_key: str) -> list[Report]:
+def read(_session: Session, request: Request, public_key: str) -> list[Report | Engagement]:
     _verify(request, public_key)
-    reports = []
+    reports: list[Report | Engagement] = []
     for fields in TypeAdapter(list[dict[str, Any]]).validate_json(request.get_data()):
         try:
             event = _Event.model_validate(fields)
@@ -77,8 +91,10 @@ def read(_session: Session, request: Request, public_key: str) -> list[Report]:
             # Refusing the batch would lose the rest of it.
             logger.warning("Skipped an event from SendGrid that is not in its documented form")
             continue
-        if kind := _EVENTS.get(event.event):
-            public_id = public_id_in(fields.get(PROVIDER_VARIABLE), fields.get("smtp-id"))
+        public_id = public_id_in(fields.get(PROVIDER_VARIABLE), fields.get("smtp-id"))
+        if sighting := event.sighting:
+            reports.append(Engagement(event.email, public_id, sighting))
+        elif kind := _EVENTS.get(event.event):
             report = Report(f"sendgrid {event.sg_event_id}", kind, event.email, public_id, event.timestamp)
             reports.append(event.explain(report))
     return reports

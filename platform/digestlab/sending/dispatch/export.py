@@ -5,6 +5,7 @@ arrived.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import select, update
@@ -55,8 +56,11 @@ def export_columns(send: Send) -> ColumnTypes:
     return dict.fromkeys([*_COLUMNS, *(f"item_{n}_{name}" for n in positions for name in _ITEM_COLUMNS)], str)
 
 
-def export_rows(session: Session, send: Send) -> Iterator[Sequence[Any]]:
-    """The emails not known to have gone, for the users who may still be mailed, in sending order."""
+def export_rows(session: Session, send: Send, plain_links: bool = False) -> Iterator[Sequence[Any]]:
+    """The emails not known to have gone, for the users who may still be mailed, in sending order.
+
+    With `plain_links` the items' URLs are the documents' own, and clicks are for the provider to report.
+    """
     composer, summary, width = (
         Composer(session),
         Summary.model_validate(send.summary),
@@ -86,7 +90,9 @@ def export_rows(session: Session, send: Send) -> Iterator[Sequence[Any]]:
                 *(composer.pixel_url(recipient), composer.unsubscribe_url(recipient)),
                 *(
                     getattr(item, name)
-                    for item in composer.items(recipient, digest)
+                    for item in composer.items(
+                        replace(recipient, tracked=row.tracked and not plain_links), digest
+                    )
                     for name in _ITEM_COLUMNS
                 ),
             ]

@@ -156,7 +156,7 @@ def export(key: str) -> ResponseReturnValue:
 def download(key: str, suffix: str) -> Response:
     send = get_send(current_session(), key)
     exporting.require_exported(send)
-    rows = exporting.export_rows(current_session(), send)
+    rows = exporting.export_rows(current_session(), send, "plain_links" in request.args)
     return download_table(key, Format(suffix), exporting.export_columns(send), rows, "exact" in request.args)
 
 

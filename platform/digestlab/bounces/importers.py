@@ -1,0 +1,200 @@
+"""The file of what a mail provider saw: opens, clicks, bounces, complaints and unsubscribes."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from sqlalchemy import FromClause, Select, func, select
+from sqlalchemy.orm import Session, aliased
+
+from digestlab import clock
+from digestlab.audience.importers import KNOWN_USER, USER_ID
+from digestlab.audience.tables import User
+from digestlab.bounces.engagement import CLOCK_SLACK
+from digestlab.bounces.providers.payloads import judged
+from digestlab.bounces.reports import Effect, Report, act_on
+from digestlab.errors import InputError
+from digestlab.files.columns import Column, ValueType, fold, shorten
+from digestlab.files.dates import TIMESTAMP
+from digestlab.files.reader import Rejection
+from digestlab.files.values import BOOLEAN, EMAIL, IDENTIFIER, REMARK, map_distinct
+from digestlab.importing.importer import Importer, Reference, Rule
+from digestlab.importing.report import EXAMPLES, Changes, count
+from digestlab.mail.refusals import Reason
+from digestlab.record.tables import Delivery, DeliveryState, Send, SendState
+from digestlab.tracking.sightings import Fate, Sighting, store_sightings
+from digestlab.tracking.tables import EventKind, Flag, Source
+
+_ROWS_A_QUERY = 5_000
+_SEEN = (EventKind.OPEN.value, EventKind.CLICK.value)
+# Rows that a provider's export has too, and that say nothing of what a user did.
+_PROGRESS = "progress"
+_SPELLINGS = {
+    EventKind.OPEN.value: "open opened opens",
+    EventKind.CLICK.value: "click clicked clicks",
+    EventKind.BOUNCE.value: "bounce bounced hardbounce hardbounced",
+    EventKind.SOFT_BOUNCE.value: "softbounce softbounced",
+    EventKind.COMPLAINT.value: "complaint complained spam spamreport spamcomplaint abuse",
+    EventKind.UNSUBSCRIBE.value: "unsubscribe unsubscribed unsub groupunsubscribe",
+    _PROGRESS: "accepted processed send sent deferred delivery delivered",
+}
+_TYPES = {spelling: kind for kind, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+_TYPE = ValueType(
+    "open, click, bounce, soft bounce, complaint or unsubscribe",
+    lambda cells, _: map_distinct(cells, lambda cell: _TYPES.get(fold(cell)), pa.string()),
+)
+
+
+@dataclass
+class _Tally:
+    fates: Counter[Fate] = field(default_factory=Counter)
+    emailless: int = 0
+    progress: int = 0
+    unmatched: int = 0
+    examples: list[Rejection] = field(default_factory=list)
+
+    def miss(self, row: Any, cause: str) -> None:
+        self.unmatched += 1
+        if len(self.examples) < EXAMPLES:
+            self.examples.append(Rejection(row.line, cause))
+
+
+def _fingerprint(frame: pd.DataFrame) -> pd.DataFrame:
+    """An event has no id, so two rows are the same only if all their cells are."""
+    return frame.assign(
+        row=pd.util.hash_pandas_object(frame.astype(str), index=False)
+        .map("{:x}".format)
+        .astype(pd.ArrowDtype(pa.string()))
+    )
+
+
+def _store(session: Session, rows: FromClause) -> Changes:
+    times = session.scalars(select(rows.c.at).where(rows.c.type.in_(_SEEN)).limit(_ROWS_A_QUERY)).all()
+    by_minute = bool(times) and not any(at.second or at.microsecond for at in times)
+    tally = _Tally()
+    for block in _blocks(session, rows):
+        _store_block(session, block, Source.PROVIDER_BY_MINUTE if by_minute else Source.PROVIDER, tally)
+    examples = sorted(tally.examples, key=lambda example: example.line)
+    if tally.emailless and not tally.fates:
+        raise InputError("\n".join(["Nothing was imported: no row matches an email.", *map(str, examples)]))
+    notes = []
+    if untracked := tally.fates[Fate.UNTRACKED]:
+        notes.append(f"Left out, being about a user who may not be tracked: {count(untracked, 'row')}.")
+    if tally.progress:
+        notes.append(
+            f"Left out, being only about an email's way to the inbox: {count(tally.progress, 'row')}."
+        )
+    if by_minute:
+        notes.append("The times have no seconds, so a scanner can't be told by its speed.")
+    unreported = select(Send.key).where(Send.id.in_(select(rows.c.send)), Send.state == SendState.EXPORTED)
+    notes += [
+        f"“{key}” is not finished until you import its deliveries." for key in session.scalars(unreported)
+    ]
+    created, updated = tally.fates[Fate.STORED], tally.fates[Fate.FLAGGED]
+    return Changes(created, updated, unmatched=tally.unmatched, unmatched_rows=examples, notes=notes)
+
+
+def _blocks(session: Session, rows: FromClause) -> Iterator[Sequence[Any]]:
+    query, last = _with_deliveries(rows).order_by(rows.c.line).limit(_ROWS_A_QUERY), 0
+    while block := session.execute(query.where(rows.c.line > last)).all():
+        yield block
+        last = block[-1].line
+
+
+def _with_deliveries(rows: FromClause) -> Select[*tuple[Any, ...]]:
+    own, owner = aliased(Delivery), aliased(User)
+    mailed = select(own.id).where(own.send_id == rows.c.send, own.state != DeliveryState.SKIPPED).limit(1)
+    by_id = mailed.where(own.user_id == rows.c.user_id)
+    by_address = mailed.where(rows.c.user_id.is_(None), own.user_id == owner.id, owner.email == rows.c.email)
+    delivery_id = func.coalesce(*(each.correlate(rows).scalar_subquery() for each in (by_id, by_address)))
+    return (
+        select(rows, Delivery.id.label("delivery_id"), Delivery.public_id, Send.started_at)
+        .add_columns(User.email.label("own_address"))
+        .join_from(rows, Send, Send.id == rows.c.send)
+        .outerjoin(Delivery, Delivery.id == delivery_id)
+        .outerjoin(User, User.id == rows.c.user_id)
+    )
+
+
+def _store_block(session: Session, block: Sequence[Any], source: Source, tally: _Tally) -> None:
+    seen = []
+    for row in block:
+        if row.type == _PROGRESS:
+            tally.progress += 1
+        elif row.type not in _SEEN and (effect := _act(session, row)) is not Effect.UNMATCHED:
+            tally.fates[Fate.STORED if effect is Effect.RECORDED else Fate.REPEATED] += 1
+        elif row.type not in _SEEN or row.delivery_id is None or row.started_at is None:
+            tally.emailless += 1
+            tally.miss(row, "no email of this send went to this user")
+        elif row.at < row.started_at - CLOCK_SLACK:
+            tally.emailless += 1
+            tally.miss(row, "it is from before the send began. Check the send and the time zone")
+        else:
+            seen.append(row)
+    fates = store_sightings(session, [(row.delivery_id, _sighting(row, source)) for row in seen])
+    tally.fates.update(fates)
+    for row, fate in zip(seen, fates, strict=True):
+        if fate is Fate.NO_ITEM:
+            tally.miss(row, f"“{shorten(row.document_id or row.url)}” is not an item of this email")
+
+
+def _sighting(row: Any, source: Source) -> Sighting:
+    flag = Flag.APPLE if row.apple_proxy else Flag.MACHINE if row.machine else None
+    return Sighting(
+        EventKind(row.type), row.at, row.url, row.document_id, row.user_agent, row.ip, flag, source
+    )
+
+
+def _act(session: Session, row: Any) -> Effect:
+    """As a webhook's report is acted on. A refusal holds even if this send had no email for the user."""
+    kind, address = EventKind(row.type), row.email or row.own_address
+    report = Report(f"file {row.send} {address} {kind} {row.at}", kind, address, row.public_id, row.at)
+    if kind is EventKind.BOUNCE:
+        report = judged(report, row.reason or "", Reason.LISTED)
+    elif kind is EventKind.SOFT_BOUNCE:
+        report = replace(report, reason=Reason.UNKNOWN, account=row.reason or "")
+    return act_on(session, report)[0]
+
+
+EVENTS = Importer(
+    name="events",
+    summary="The opens, clicks, bounces, complaints and unsubscribes that your mail provider saw.",
+    columns=[
+        Column(
+            "send", IDENTIFIER, required=True, aliases=("send key",), fallbacks=("campaign", "utm campaign")
+        ),
+        replace(USER_ID, required=False, aliases=("user", "subscriber id", "contact id"), fallbacks=()),
+        Column("email", EMAIL, aliases=("email address", "recipient", "courriel")),
+        Column("type", _TYPE, required=True, aliases=("event", "event type", "action", "record type")),
+        Column(
+            "at", TIMESTAMP, required=True, aliases=("occurred at", "timestamp", "time"), fallbacks=("date",)
+        ),
+        Column("url", REMARK, aliases=("link", "clicked url", "original link")),
+        Column("document_id", IDENTIFIER),
+        Column("user_agent", REMARK, aliases=("agent",)),
+        Column("ip", REMARK, aliases=("ip address",)),
+        Column("machine", BOOLEAN, aliases=("bot", "is bot", "bot click")),
+        Column("apple_proxy", BOOLEAN, aliases=("sg machine open", "machine open", "mpp")),
+        Column("reason", REMARK, aliases=("bounce reason", "diagnostic code")),
+    ],
+    key=["type", "at", "row"],
+    prepare=_fingerprint,
+    references=[Reference("send", Send.key, "send"), KNOWN_USER],
+    rules=[
+        Rule(
+            lambda rows: rows.c.user_id.is_(None) & rows.c.email.is_(None), "it needs a user_id or an email"
+        ),
+        Rule(
+            lambda rows: (rows.c.type == "click") & rows.c.url.is_(None) & rows.c.document_id.is_(None),
+            "a click needs a url or a document_id",
+        ),
+        Rule(lambda rows: rows.c.at > clock.now() + timedelta(days=1), "at is in the future"),
+    ],
+    store=_store,
+)
+
+IMPORTERS = (EVENTS,)
