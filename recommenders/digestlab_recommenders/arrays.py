@@ -39,6 +39,15 @@ def slices_by_cost(costs: Integers | Floats, budget: float) -> Iterator[slice]:
         start = stop
 
 
+def top_columns(scores: Floats, count: int) -> tuple[Integers, Floats]:
+    """The columns and scores of each row's `count` highest, best first. Of equals, the first column leads."""
+    kept = min(count, scores.shape[1])
+    columns = np.argpartition(scores, -kept, axis=1)[:, -kept:]
+    order = np.lexsort((columns, -np.take_along_axis(scores, columns, axis=1)))
+    columns = np.take_along_axis(columns, order, axis=1)
+    return columns, np.take_along_axis(scores, columns, axis=1)
+
+
 def first_of_each(groups: Integers, count: int, *, by: tuple[NDArray[Any], ...]) -> Integers:
     """The indices of each group's first `count` items, in ascending order of the keys `by`."""
     order = np.lexsort((*reversed(by), groups))

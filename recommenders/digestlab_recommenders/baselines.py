@@ -15,7 +15,10 @@ class Popular(Recommender[Settings]):
     """The same popular-and-recent list for everyone."""
 
     def rank(self, users: Users, count: int) -> Ranking:
-        return self.pool.most_popular(self.pool.seen(users), count)
+        pool = self.pool
+        if pool.is_restricted:
+            return pool.best(users, count, lambda rows: np.tile(pool.popularity, (rows.stop - rows.start, 1)))
+        return pool.most_popular(pool.seen(users), count)
 
     def explain(self, user: Users, documents: Integers) -> list[str]:
         readers = self.pool.readers[self.pool.columns(documents)].tolist()

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from digestlab_recommenders.arrays import Floats, Integers, Mask, Times, moment, scramble
+from digestlab_recommenders.attributes import Attributes
 from digestlab_recommenders.documents import Document
 from digestlab_recommenders.encoding import Encoder
 from digestlab_recommenders.terms.counting import TermCounts, count_terms
@@ -32,6 +33,10 @@ class Corpus(ABC):
         """At most `size` documents published before a time. The sample changes little as the corpus grows."""
         known = np.flatnonzero(self.published_at < moment(before))
         return np.sort(known[np.argsort(scramble(known))[:size]])
+
+    def attributes(self, positions: Integers) -> list[Attributes]:
+        """Each document's kind, language, topic and the other columns of the team's file, where known."""
+        return [{} for _ in positions]
 
     @abstractmethod
     def document_ids(self, positions: Integers) -> list[str]:
@@ -57,11 +62,21 @@ class Corpus(ABC):
 class MemoryCorpus(Corpus):
     """A corpus that keeps everything in memory, for notebooks and tests."""
 
-    def __init__(self, documents: Sequence[Document], kinds: ArrayLike, published_at: Times) -> None:
+    def __init__(
+        self,
+        documents: Sequence[Document],
+        kinds: ArrayLike,
+        published_at: Times,
+        attributes: Sequence[Attributes] = (),
+    ) -> None:
         super().__init__(kinds, published_at)
         self._documents = documents
+        self._attributes = attributes or [{}] * len(documents)
         self._term_counts: dict[int, TermCounts] = {}
         self.vectors: dict[str, dict[str, Floats]] = {}  # by the encoder's identity, then by text
+
+    def attributes(self, positions: Integers) -> list[Attributes]:
+        return [self._attributes[position] for position in positions.tolist()]
 
     def document_ids(self, positions: Integers) -> list[str]:
         return [str(position) for position in positions]

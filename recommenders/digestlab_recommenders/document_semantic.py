@@ -13,6 +13,9 @@ from digestlab_recommenders.semantic import SemanticRecommender, SemanticSetting
 from digestlab_recommenders.users import Reads, Users
 from digestlab_recommenders.vectors import DocumentVectors
 
+# Titles on different subjects are seldom this close, in a sentence encoder's space.
+RELATED_COSINE = 0.4
+
 
 class DocumentSemanticSettings(SemanticSettings):
     article_kinds: tuple[str, ...] = ("article",)
@@ -58,6 +61,15 @@ class DocumentSemantic(SemanticRecommender[DocumentSemanticSettings]):
         return [
             f"Close to “{title}”" for title in self.pool.corpus.titles(read.indices[cosines.argmax(axis=1)])
         ]
+
+    def likeness(self, reads: Integers, candidates: Integers) -> Floats:
+        """Only articles count, since the titles of other kinds are not encoded."""
+        likeness = np.zeros(len(reads))
+        if (known := self.pool.corpus.is_of(self.settings.article_kinds)[reads]).any():
+            titles = self.read_vectors[Part.TITLE].of(reads[known])
+            vectors = self.candidate_vectors[self.pool.columns(candidates[known])]
+            likeness[known] = np.einsum("ij,ij->i", titles, vectors) - RELATED_COSINE
+        return likeness
 
     def needs(self, users: Users) -> Needs:
         documents = {part: np.unique(read.indices) for part, read in self.evidence(users).items()}

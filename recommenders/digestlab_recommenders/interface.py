@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from digestlab_recommenders.arrays import Integers
+from digestlab_recommenders.arrays import Floats, Integers
 from digestlab_recommenders.corpus import Corpus
 from digestlab_recommenders.documents import Representation
 from digestlab_recommenders.pool import Pool
@@ -67,6 +67,10 @@ class Recommender(ABC, Generic[SettingsT]):
     def explain(self, user: Users, documents: Integers) -> list[str]:
         """For a block of one user, a short reason for each of some documents that `rank` gave them."""
         return [""] * len(documents)
+
+    def likeness(self, reads: Integers, candidates: Integers) -> Floats:
+        """For pairs of a read document and a candidate: above 0 if one may say "because you read" of them."""
+        return np.zeros(len(reads))
 
     def needs(self, users: Users) -> Needs:
         """What `rank` would encode for this block, the candidates included. Encodes nothing."""

@@ -9,9 +9,12 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from digestlab_recommenders.arrays import Floats, Integers, Mask, moment, slices
+from digestlab_recommenders.arrays import Floats, Integers, Mask, moment, slices, top_columns
 from digestlab_recommenders.corpus import Corpus
+from digestlab_recommenders.eligibility import Eligibility
 from digestlab_recommenders.ranking import EMPTY, Ranking
+from digestlab_recommenders.rules import Pin, Rule
+from digestlab_recommenders.selection import Selection
 from digestlab_recommenders.users import Users
 
 POPULARITY_HALF_LIFE = np.timedelta64(7, "D")
@@ -24,6 +27,8 @@ class Pool:
     candidates: Integers  # positions in the corpus; a candidate's index here is its "column"
     readers: Integers  # how many users have read each candidate
     as_of: datetime  # documents published from this time on are not known yet
+    rules: Sequence[Rule] = ()
+    pins: Sequence[Pin] = ()  # in the order of their places
 
     @classmethod
     def published(cls, corpus: Corpus, start: datetime, end: datetime, kinds: Sequence[str]) -> Self:
@@ -34,6 +39,30 @@ class Pool:
 
     def __len__(self) -> int:
         return len(self.candidates)
+
+    @property
+    def is_restricted(self) -> bool:
+        return bool(self.rules or self.pins)
+
+    @cached_property
+    def eligibility(self) -> Eligibility:
+        """Its columns are the candidates, and then the pins."""
+        documents = np.append(self.candidates, self._pinned)
+        return Eligibility(
+            self.rules, self.corpus.attributes(documents) if self.rules else [{}] * len(documents)
+        )
+
+    def is_pinned(self, documents: Integers) -> Mask:
+        return np.isin(documents, self._pinned)
+
+    @property
+    def _pinned(self) -> Integers:
+        return np.array([pin.document for pin in self.pins], dtype=np.int64)
+
+    @property
+    def rows_at_once(self) -> int:
+        """How many users' scores for all candidates make an array of a modest size."""
+        return max(1, MAX_DENSE_SCORES // max(1, len(self)))
 
     @cached_property
     def popularity(self) -> Floats:
@@ -61,24 +90,25 @@ class Pool:
         return sparse.csr_array((np.ones(len(cells[0]), dtype=bool), cells), shape=(len(users), len(self)))
 
     def best(self, users: Users, count: int, score: Callable[[slice], Floats]) -> Ranking:
-        """Each user's highest-scoring unseen candidates. A score of minus infinity rules a candidate out.
+        """Each user's best unseen candidates that the rules allow. A score of minus infinity rules one out.
 
         `score` gets a slice of the block's rows and returns a new array of those users by all candidates.
         The slices keep that array small, however many candidates there are.
         """
+        parts = slices(len(users), self.rows_at_once)
+        if self.is_restricted:
+            selection = Selection(self, users, count)
+            for rows in parts:
+                selection.offer_best(np.arange(rows.start, rows.stop), score(rows))
+            return selection.unpinned
         seen = self.seen(users)
 
         def best_of(rows: slice) -> Ranking:
             scores = score(rows)
             scores[seen[rows].nonzero()] = -np.inf
-            kept = min(count, len(self))
-            columns = np.argpartition(scores, -kept, axis=1)[:, -kept:]
-            order = np.lexsort((columns, -np.take_along_axis(scores, columns, axis=1)))
-            columns = np.take_along_axis(columns, order, axis=1)
-            top = np.take_along_axis(scores, columns, axis=1)
+            columns, top = top_columns(scores, count)
             return Ranking.keeping(top > -np.inf, self.candidates[columns], top, count)
 
-        parts = slices(len(users), max(1, MAX_DENSE_SCORES // len(self)))
         return Ranking.assembled(len(users), count, ((rows, best_of(rows)) for rows in parts))
 
     def first_unseen(

@@ -64,9 +64,16 @@ class SemanticRecommender(Recommender[SemanticSettingsT]):
         profiles = self.profiles(users)
         known = np.count_nonzero(profiles, axis=1) > 0
 
+        def score(rows: slice) -> Floats:
+            cosines = unit(profiles[rows]) @ self.candidate_vectors.T
+            cosines[~known[rows]] = -np.inf
+            return cosines
+
         def search(rows: Integers, depth: int) -> tuple[Floats, Integers]:
             cosines, columns = self._index.search(profiles[rows], depth)
             columns[~known[rows]] = EMPTY
             return cosines, columns
 
+        if self.pool.is_restricted:  # An index can't rule candidates out before it takes the top.
+            return self.pool.best(users, count, score)
         return self.pool.first_unseen(self.pool.seen(users), count, search)

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from scipy import sparse
 
 from digestlab_recommenders.arrays import Floats, Integers
+from digestlab_recommenders.hybrid.keywords import Keywords
 from digestlab_recommenders.interface import Needs, Recommender, Settings
 from digestlab_recommenders.ranking import Ranking
 from digestlab_recommenders.terms.bm25 import K1, B, bm25
@@ -15,6 +16,8 @@ from digestlab_recommenders.terms.vocabulary import Vocabulary, spell
 from digestlab_recommenders.users import Users
 
 TERMS_IN_A_REASON = 5
+# About one telling word in common, for two titles.
+RELATED_COSINE = 0.15
 
 
 class SyntacticSettings(Settings):
@@ -75,6 +78,14 @@ class Syntactic(Recommender[SyntacticSettings]):
             top = np.argsort(-gain, kind="stable")[: min(TERMS_IN_A_REASON, np.count_nonzero(gain))]
             reasons.append(f"Matches {', '.join(spell(self.vocabulary.terms[query.indices[top]], [counts]))}")
         return reasons
+
+    def likeness(self, reads: Integers, candidates: Integers) -> Floats:
+        cosines = self._keywords.of(reads) * self._keywords.of(candidates)
+        return cosines.sum(axis=1) - RELATED_COSINE
+
+    @cached_property
+    def _keywords(self) -> Keywords:
+        return Keywords(self.pool.corpus, vocabulary_documents(self.pool, self.settings.idf_sample))
 
     def needs(self, users: Users) -> Needs:
         indexed = vocabulary_documents(self.pool, self.settings.idf_sample)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from digestlab_recommenders.arrays import Floats, Integers, Mask, Times, moment
+from digestlab_recommenders.attributes import Attributes
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,17 @@ class Users:
     reads: Reads
     # What they were already sent: a row of the block and a position in the corpus for each item.
     sent: Integers = field(default_factory=lambda: np.empty((0, 2), dtype=np.int32))
+    # For each user, their language and the other columns of the team's file. Empty if none are known.
+    attributes: Sequence[Attributes] = ()
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def who_had(self, document: int) -> Integers:
+        """The rows of those who have read a document or were sent it."""
+        return np.append(
+            self.reads.user[self.reads.document == document], self.sent[self.sent[:, 1] == document, 0]
+        )
 
     def before(self, time: datetime) -> Self:
         """The same users with only the reads made before a time."""
@@ -70,6 +79,7 @@ class Users:
             ids=[self.ids[row] for row in chosen.tolist()],
             reads=replace(reads, user=renumbered[reads.user]),
             sent=np.column_stack([renumbered[sent[:, 0]], sent[:, 1]]),
+            attributes=[self.attributes[row] for row in chosen.tolist()] if self.attributes else (),
         )
 
     def matrix(self, documents: int, selection: Mask | Integers | slice = slice(None)) -> sparse.csr_array:

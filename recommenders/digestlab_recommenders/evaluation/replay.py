@@ -1,7 +1,7 @@
 """Walking through past weeks: would a recommender have put first what its users went on to read?"""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from digestlab_recommenders.lists import recommend
 from digestlab_recommenders.pool import Pool, is_marked
 from digestlab_recommenders.progress import Progress, silent
 from digestlab_recommenders.registry import recommender_settings, recommender_type
+from digestlab_recommenders.rules import Rule
 from digestlab_recommenders.users import Users
 
 WEEK = timedelta(days=7)
@@ -50,6 +51,7 @@ class Protocol:
     kinds: Sequence[str] = ("article",)
     min_history: int = 5
     digest_reads: bool = True
+    rules: Sequence[Rule] = ()
 
 
 @dataclass(frozen=True)
@@ -76,13 +78,13 @@ def replay(
     before the week began: not even how many people read a candidate, which would be the answer itself.
     """
     if not protocol.digest_reads:
-        users = Users(users.ids, users.reads[~users.reads.from_digest])
+        users = replace(users, reads=users.reads[~users.reads.from_digest])
     weeks: list[Week] = []
     states: dict[str, State] = {}
     fitted_at: datetime | None = None
     for pool, cases, relevant in _weeks_with_cases(corpus, users, protocol):
         progress("Replaying weeks", (pool.as_of - protocol.start) // WEEK, protocol.weeks)
-        past = Users(users.ids, users.before(pool.as_of).reads)
+        past = Users(users.ids, users.before(pool.as_of).reads, attributes=users.attributes)
         if fitted_at is None or pool.as_of - fitted_at >= WEEKS_BETWEEN_FITS * WEEK:
             states = {name: each.fit(corpus, past, pool.as_of) for name, each in contenders.items()}
             fitted_at = pool.as_of
@@ -91,7 +93,7 @@ def replay(
             ranking = recommend(each.recommender(each.settings, pool, states[name]), block, CUTOFF)
             hits = is_marked(relevant, pool.columns(ranking.documents)) & ranking.filled
             scores[name] = score_lists(hits, np.diff(relevant.indptr))
-            padded[name] = ranking.padded.sum(axis=1) / ranking.filled.sum(axis=1)
+            padded[name] = ranking.padded.sum(axis=1) / np.maximum(ranking.filled.sum(axis=1), 1)
         weeks.append(Week(pool.as_of, len(pool), cases, scores, padded))
     if not weeks:
         raise EvaluationError(_why_no_cases(corpus, protocol))
@@ -113,7 +115,8 @@ def _weeks_with_cases(
         relevant = relevant[:, candidates]
         has_history = np.bincount(reads.user[earlier], minlength=len(users)) >= protocol.min_history
         if len(cases := np.flatnonzero(has_history & (np.diff(relevant.indptr) > 0))):
-            yield Pool(corpus, candidates, np.zeros_like(candidates), start), cases, relevant[cases]
+            pool = Pool(corpus, candidates, np.zeros_like(candidates), start, protocol.rules)
+            yield pool, cases, relevant[cases]
 
 
 def _why_no_cases(corpus: Corpus, protocol: Protocol) -> str:

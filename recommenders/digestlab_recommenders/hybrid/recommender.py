@@ -77,6 +77,9 @@ class Hybrid(Recommender[HybridSettings]):
                 )
         return reasons
 
+    def likeness(self, reads: Integers, candidates: Integers) -> Floats:
+        return self._semantic.likeness(reads, candidates)
+
     def needs(self, users: Users) -> Needs:
         documents = dict(self._semantic.needs(users).documents)
         if len(documents[self._paragraphs]):
