@@ -1,6 +1,7 @@
 """The array types of this package, and the few operations on them that NumPy lacks."""
 
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -53,6 +54,13 @@ def first_of_each(groups: Integers, count: int, *, by: tuple[NDArray[Any], ...])
     order = np.lexsort((*reversed(by), groups))
     ordered = groups[order]
     return order[np.arange(len(order)) - np.searchsorted(ordered, ordered) < count]
+
+
+def lots(user_ids: Sequence[str], documents: Integers, seed: int) -> Callable[[slice], Floats]:
+    """Gives, for some of the users, a number from 0 to 1 for each document, whoever the others are."""
+    users = np.array([zlib.crc32(user_id.encode()) for user_id in user_ids], dtype=np.uint64)
+    users, columns = scramble((users << np.uint64(32)) | np.uint64(seed)), scramble(documents)
+    return lambda rows: scramble(users[rows, None] ^ columns) / 2.0**64
 
 
 def scramble(values: NDArray[Any]) -> NDArray[np.uint64]:

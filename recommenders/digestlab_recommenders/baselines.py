@@ -1,11 +1,9 @@
 """The two recommenders that any other has to beat."""
 
-import zlib
-
 import numpy as np
 from pydantic import Field
 
-from digestlab_recommenders.arrays import Floats, Integers, scramble
+from digestlab_recommenders.arrays import Integers, lots
 from digestlab_recommenders.interface import Recommender, Settings
 from digestlab_recommenders.ranking import Ranking
 from digestlab_recommenders.users import Users
@@ -36,14 +34,7 @@ class Random(Recommender[RandomSettings]):
     settings_type = RandomSettings
 
     def rank(self, users: Users, count: int) -> Ranking:
-        user_bits = np.array([zlib.crc32(user_id.encode()) for user_id in users.ids], dtype=np.uint64)
-        user_bits = scramble((user_bits << np.uint64(32)) | np.uint64(self.settings.seed))
-        candidate_bits = scramble(self.pool.candidates)
-
-        def score(rows: slice) -> Floats:
-            return scramble(user_bits[rows, None] ^ candidate_bits) / 2.0**64
-
-        return self.pool.best(users, count, score)
+        return self.pool.best(users, count, lots(users.ids, self.pool.candidates, self.settings.seed))
 
     def explain(self, user: Users, documents: Integers) -> list[str]:
         return ["Drawn at random"] * len(documents)

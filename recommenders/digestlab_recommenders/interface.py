@@ -50,6 +50,8 @@ class Recommender(ABC, Generic[SettingsT]):
     """Made once for a pool, then asked about many blocks. Making one is cheap: work waits for first use."""
 
     settings_type: ClassVar[type[Settings]] = Settings
+    # Whether it reads `Users.emails`, which take time to load.
+    learns_from_emails: ClassVar[bool] = False
 
     def __init__(self, settings: SettingsT, pool: Pool, state: State = NO_STATE) -> None:
         self.settings = settings

@@ -1,7 +1,7 @@
 """The candidates of one digest, and who may get which."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Self
@@ -15,7 +15,7 @@ from digestlab_recommenders.eligibility import Eligibility
 from digestlab_recommenders.ranking import EMPTY, Ranking
 from digestlab_recommenders.rules import Pin, Rule
 from digestlab_recommenders.selection import Selection
-from digestlab_recommenders.users import Users
+from digestlab_recommenders.users import Reads, Users
 
 POPULARITY_HALF_LIFE = np.timedelta64(7, "D")
 MAX_DENSE_SCORES = 1_000_000
@@ -29,6 +29,8 @@ class Pool:
     as_of: datetime  # documents published from this time on are not known yet
     rules: Sequence[Rule] = ()
     pins: Sequence[Pin] = ()  # in the order of their places
+    # The candidates' reads of the last days, by anyone. Their `user` means nothing.
+    latest_reads: Reads = field(default_factory=lambda: Reads.of([], [], []))
 
     @classmethod
     def published(cls, corpus: Corpus, start: datetime, end: datetime, kinds: Sequence[str]) -> Self:
@@ -36,6 +38,13 @@ class Pool:
         inside = (corpus.published_at >= moment(start)) & (corpus.published_at < moment(end))
         candidates = np.flatnonzero(inside & corpus.is_of(kinds))
         return cls(corpus, candidates, np.zeros(len(candidates), dtype=np.int64), end)
+
+    def read_by(self, users: Users) -> Self:
+        """The pool as it stands once these users' earlier reads are known."""
+        reads = users.reads
+        known = (self.columns(reads.document) != EMPTY) & (reads.read_at < moment(self.as_of))
+        readers = users.matrix(len(self.corpus), known)[:, self.candidates].sum(axis=0)
+        return replace(self, readers=readers.astype(np.int64), latest_reads=reads[known])
 
     def __len__(self) -> int:
         return len(self.candidates)

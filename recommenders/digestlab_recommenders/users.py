@@ -45,6 +45,27 @@ class Reads:
 
 
 @dataclass(frozen=True)
+class Emails:
+    """Past digests whose clicks are known, a row each. A short list ends in -1."""
+
+    user: Integers  # a row of the block
+    sent_at: Times
+    documents: Integers  # emails by places
+    clicked: Mask  # emails by places
+
+    @classmethod
+    def none(cls) -> Self:
+        lists = np.empty((0, 0), dtype=np.int32)
+        return cls(np.empty(0, dtype=np.int32), np.empty(0, dtype="datetime64[us]"), lists, lists > 0)
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+    def __getitem__(self, selection: Mask | Integers) -> Self:
+        return type(self)(*(getattr(self, column.name)[selection] for column in fields(self)))
+
+
+@dataclass(frozen=True)
 class Users:
     ids: Sequence[str]
     reads: Reads
@@ -52,6 +73,8 @@ class Users:
     sent: Integers = field(default_factory=lambda: np.empty((0, 2), dtype=np.int32))
     # For each user, their language and the other columns of the team's file. Empty if none are known.
     attributes: Sequence[Attributes] = ()
+    # Loaded only for a recommender that `learns_from_emails`.
+    emails: Emails = field(default_factory=Emails.none)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -63,8 +86,13 @@ class Users:
         )
 
     def before(self, time: datetime) -> Self:
-        """The same users with only the reads made before a time."""
-        return replace(self, reads=self.reads[self.reads.read_at < moment(time)])
+        """The same users with only the reads made and the emails sent before a time."""
+        until = moment(time)
+        return replace(
+            self,
+            reads=self.reads[self.reads.read_at < until],
+            emails=self.emails[self.emails.sent_at < until],
+        )
 
     def take(self, rows: Integers | slice) -> Self:
         """Some distinct rows as a block of their own, in the order given."""
@@ -75,7 +103,9 @@ class Users:
         renumbered[chosen] = np.arange(len(chosen))
         reads = self.reads[np.flatnonzero(renumbered[self.reads.user] >= 0)]
         sent = self.sent[renumbered[self.sent[:, 0]] >= 0]
+        emails = self.emails[renumbered[self.emails.user] >= 0]
         return type(self)(
+            emails=replace(emails, user=renumbered[emails.user]),
             ids=[self.ids[row] for row in chosen.tolist()],
             reads=replace(reads, user=renumbered[reads.user]),
             sent=np.column_stack([renumbered[sent[:, 0]], sent[:, 1]]),

@@ -6,8 +6,8 @@ from digestlab_recommenders.arrays import moment
 from digestlab_recommenders.evaluation.replay import Contender, Protocol, replay
 from digestlab_recommenders.evaluation.scoreboard import scoreboard
 from digestlab_recommenders.hybrid import Hybrid, HybridSettings, diversity
-from digestlab_recommenders.hybrid.fitting import PRIOR, Scored, fit_weights
 from digestlab_recommenders.hybrid.signals import Signal
+from digestlab_recommenders.hybrid.weights import PRIOR, Scored, fit_weights
 from tests.recommenders.readership import PER_WEEK, simulate, week
 from tests.recommenders.tiny_models import tiny_bert
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from enum import StrEnum
 from typing import Any, Self
 
 import numpy as np
@@ -42,6 +43,13 @@ class Contender:
         return {}
 
 
+class Question(StrEnum):
+    """What a replay asks of a recommender at the start of each week."""
+
+    COLD = "cold"  # Rank the coming week's documents, of which nothing is known but their text.
+    SEND = "send"  # Rank the past week's, as a real send does, knowing their age and their readers so far.
+
+
 @dataclass(frozen=True)
 class Protocol:
     """Which weeks are replayed, and who counts in them."""
@@ -52,11 +60,12 @@ class Protocol:
     min_history: int = 5
     digest_reads: bool = True
     rules: Sequence[Rule] = ()
+    question: Question = Question.COLD
 
 
 @dataclass(frozen=True)
 class Week:
-    """A week's cases: the users with enough history who, at any time, read one of its documents."""
+    """A week's cases: the users with enough history who went on to read one of its candidates."""
 
     start: datetime
     candidates: int
@@ -74,8 +83,8 @@ def replay(
 ) -> list[Week]:
     """Score each contender on the weeks that have cases.
 
-    A week's candidates are the documents published in it. A contender sees their texts, and the reads made
-    before the week began: not even how many people read a candidate, which would be the answer itself.
+    A contender sees the candidates' texts, and the reads made before the week began. Asked the cold question,
+    it doesn't see how many people read a candidate, which would be the answer itself.
     """
     if not protocol.digest_reads:
         users = replace(users, reads=users.reads[~users.reads.from_digest])
@@ -84,7 +93,7 @@ def replay(
     fitted_at: datetime | None = None
     for pool, cases, relevant in _weeks_with_cases(corpus, users, protocol):
         progress("Replaying weeks", (pool.as_of - protocol.start) // WEEK, protocol.weeks)
-        past = Users(users.ids, users.before(pool.as_of).reads, attributes=users.attributes)
+        past = replace(users.before(pool.as_of), sent=users.sent[:0])
         if fitted_at is None or pool.as_of - fitted_at >= WEEKS_BETWEEN_FITS * WEEK:
             states = {name: each.fit(corpus, past, pool.as_of) for name, each in contenders.items()}
             fitted_at = pool.as_of
@@ -107,16 +116,17 @@ def _weeks_with_cases(
     reads, of_kind = users.reads, corpus.is_of(protocol.kinds)
     for number in range(protocol.weeks):
         start = protocol.start + number * WEEK
-        in_week = (corpus.published_at >= moment(start)) & (corpus.published_at < moment(start + WEEK))
+        first = start - WEEK if protocol.question is Question.SEND else start
+        in_week = (corpus.published_at >= moment(first)) & (corpus.published_at < moment(first + WEEK))
         candidates = np.flatnonzero(in_week & of_kind)
         earlier, of_week = reads.read_at < moment(start), in_week[reads.document]
-        # A document read before its own date can't be recommended, so nobody is scored on finding it.
+        # A document that the user has read already can't be recommended, so nobody is scored on finding it.
         relevant = users.matrix(len(corpus), of_week) > users.matrix(len(corpus), of_week & earlier)
         relevant = relevant[:, candidates]
         has_history = np.bincount(reads.user[earlier], minlength=len(users)) >= protocol.min_history
         if len(cases := np.flatnonzero(has_history & (np.diff(relevant.indptr) > 0))):
             pool = Pool(corpus, candidates, np.zeros_like(candidates), start, protocol.rules)
-            yield pool, cases, relevant[cases]
+            yield pool.read_by(users) if first < start else pool, cases, relevant[cases]
 
 
 def _why_no_cases(corpus: Corpus, protocol: Protocol) -> str:

@@ -4,10 +4,11 @@ import numpy as np
 from scipy import sparse
 
 from digestlab_recommenders.arrays import Floats, Integers
-from digestlab_recommenders.users import Reads
+from digestlab_recommenders.users import Reads, Users
 
 # A history of this many documents is halfway between a short one and a long one.
 MIDDLING_HISTORY = 20
+PASSED_OVER_FOR = np.timedelta64(29, "D")
 
 
 def read_weights(
@@ -36,3 +37,20 @@ def history_lengths(weights: sparse.csr_array) -> Floats:
 def documents_in(weights: sparse.csr_array) -> Integers:
     """The documents that anyone in the matrix has read."""
     return np.flatnonzero(np.bincount(weights.indices, minlength=1))
+
+
+def activity(users: Users, now: np.datetime64, days: float) -> Floats:
+    """Each user's reads, each counting e times less for every `days` of its age."""
+    ages = np.maximum((now - users.reads.read_at) / np.timedelta64(1, "D"), 0)
+    return np.bincount(users.reads.user, np.exp(-ages / days), len(users))
+
+
+def passed_over(users: Users, documents: int, now: np.datetime64) -> sparse.csr_array:
+    """Users by documents: what they were sent lately and never read, each row adding up to 1, or empty."""
+    emails = users.emails[users.emails.sent_at >= now - PASSED_OVER_FOR]
+    email, place = np.nonzero((emails.documents >= 0) & ~emails.clicked)
+    cells = emails.user[email], emails.documents[email, place]
+    shown = sparse.csr_array((np.ones(len(email), np.float32), cells), shape=(len(users), documents))
+    weights = ((shown > 0) > users.matrix(documents)).astype(np.float32)
+    weights.data /= np.repeat(np.diff(weights.indptr), np.diff(weights.indptr))
+    return weights

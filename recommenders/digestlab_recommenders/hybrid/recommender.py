@@ -1,22 +1,31 @@
 """Ranking by the fitted sum of the signals."""
 
+from collections.abc import Callable
 from datetime import datetime
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from digestlab_recommenders.arrays import Floats, Integers, moment, scramble, slices, unit
+from digestlab_recommenders.arrays import Floats, Integers, lots, moment, scramble, slices, unit
 from digestlab_recommenders.corpus import Corpus
 from digestlab_recommenders.document_semantic import DocumentSemantic, DocumentSemanticSettings
 from digestlab_recommenders.documents import MiddleParagraphs, Part, Representation
 from digestlab_recommenders.hybrid.diversity import SHORTLIST_FACTOR, diversify
-from digestlab_recommenders.hybrid.fitting import PRIOR, Model, fit_model
-from digestlab_recommenders.hybrid.history import documents_in, history_lengths, read_weights
+from digestlab_recommenders.hybrid.fitting import Model, fit_model
+from digestlab_recommenders.hybrid.history import (
+    activity,
+    documents_in,
+    history_lengths,
+    passed_over,
+    read_weights,
+)
 from digestlab_recommenders.hybrid.keywords import Keywords
 from digestlab_recommenders.hybrid.settings import HybridSettings
 from digestlab_recommenders.hybrid.signals import Profiles, Signal, Signals
 from digestlab_recommenders.hybrid.space import Space
+from digestlab_recommenders.hybrid.timing import is_send, reader_types, timing_signals
+from digestlab_recommenders.hybrid.weights import PRIOR
 from digestlab_recommenders.interface import Needs, Recommender, State
 from digestlab_recommenders.ranking import Ranking
 from digestlab_recommenders.terms.profiles import vocabulary_documents
@@ -27,12 +36,14 @@ from digestlab_recommenders.vectors import TITLES_PER_FETCH, DocumentVectors
 IDF_SAMPLE = 5_000
 DECISIONS_FOR_A_CENTRE = 100
 TERMS_IN_A_REASON = 3
+ACTIVITY_DAYS = 180
 
 
 class Hybrid(Recommender[HybridSettings]):
-    """Meaning, taste, keywords and appeal, weighted as they best predicted the team's own reads."""
+    """Meaning, taste, keywords, age and early readers, weighted as they best predicted the team's reads."""
 
     settings_type = HybridSettings
+    learns_from_emails = True
 
     @classmethod
     def fit(cls, settings: HybridSettings, corpus: Corpus, users: Users, before: datetime) -> State:
@@ -42,14 +53,18 @@ class Hybrid(Recommender[HybridSettings]):
     def rank(self, users: Users, count: int) -> Ranking:
         read = self._read_weights(users)
         profiles = self._profiles(users, read)
-        weights = (history_lengths(read) @ self._model.weights).astype(np.float32)
+        table, types, timely = self._model.weights, history_lengths(read), None
+        if self._model.send_weights is not None and is_send(self.pool):
+            table, types = self._model.send_weights, reader_types(users, read, moment(self.pool.as_of))
+            timely = self._timely(users, (types @ table)[:, len(Signal) :].astype(np.float32))
+        weights = (types @ table).astype(np.float32)
         unknown = np.bincount(users.reads.user, minlength=len(users)) == 0
 
         def score(rows: slice) -> Floats:
             some = profiles[rows]
-            total = np.zeros((len(some.vectors), len(self.pool)), dtype=np.float32)
+            total = timely(rows) if timely else np.zeros((len(some.vectors), len(self.pool)), np.float32)
             for signal in Signal:
-                if self._model.weights[:, signal].any():
+                if table[:, signal].any():
                     total += weights[rows, signal, None] * self._signals.scores(signal, some)
             total[unknown[rows]] = -np.inf
             return total
@@ -88,6 +103,29 @@ class Hybrid(Recommender[HybridSettings]):
             documents[Part.CHUNKS] = self.pool.candidates
         indexed = vocabulary_documents(self.pool, IDF_SAMPLE)
         return Needs(documents, term_counts=np.union1d(indexed, users.reads.document))
+
+    def _timely(self, users: Users, weights: Floats) -> Callable[[slice], Floats]:
+        """The part of the scores that only a real send has, with the chance that spreads exposure."""
+        now, signals = moment(self.pool.as_of), timing_signals(self.pool)
+        ignored = passed_over(users, len(self.pool.corpus), now)
+        if has_ignored := ignored.nnz and weights[:, -1].any():
+            vectors = -np.outer(ignored.sum(axis=1), self._model.space.centre)
+            self._titles.add_sums(ignored, vectors)
+        # Less is known of what a user wants now the less they have read lately, and less is lost on them.
+        heat = (self.settings.spread / (1 + activity(users, now, ACTIVITY_DAYS)) ** 2).astype(np.float32)
+        drawn = lots(users.ids, self.pool.candidates, seed=1)
+
+        def score(rows: slice) -> Floats:
+            total = weights[rows, :-1] @ signals
+            if has_ignored:
+                total += weights[rows, -1:] * self._signals.resemblance(vectors[rows])
+            if self.settings.spread:  # Gumbel noise: the list is then a draw from the softmax of the scores.
+                total -= heat[rows, None] * np.log(
+                    -np.log(drawn(rows).astype(np.float32).clip(1e-7, 1 - 1e-7))
+                )
+            return total
+
+        return score
 
     def _read_weights(self, users: Users) -> sparse.csr_array:
         shape = (len(users), len(self.pool.corpus))
@@ -136,7 +174,8 @@ class Hybrid(Recommender[HybridSettings]):
     def _signals(self) -> Signals:
         titles = self._titles.of(self.pool.candidates)
         bodies = self._centred_bodies(titles) if self.settings.use_bodies else None
-        return Signals(self._model.space, self._keywords, self.pool.candidates, titles, bodies)
+        clips = bool(self.state) and self._model.send_weights is None
+        return Signals(self._model.space, self._keywords, self.pool.candidates, titles, bodies, clips)
 
     def _centred_bodies(self, titles: Floats) -> Floats:
         """Bodies lie apart from titles in an encoder's space, so they are centred on one another."""

@@ -12,3 +12,9 @@ class HybridSettings(EncoderSettings):
     """Whether a candidate's body counts beside its title."""
     article_kinds: tuple[str, ...] = ("article",)
     """The kinds whose titles make a profile. Every other kind is treated as a decision."""
+
+    window_days: float = Field(7, gt=0, le=3650)
+    """How far back the sends that it rehearses take their candidates."""
+
+    spread: float = Field(1.2, ge=0, le=100)
+    """How much chance is mixed into the scores, so that more candidates get seen. Keen readers get less."""

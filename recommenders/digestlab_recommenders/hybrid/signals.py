@@ -44,8 +44,13 @@ class Signals:
         candidates: Integers,
         titles: Floats,
         bodies: Floats | None = None,
+        clips_cosines: bool = False,
     ) -> None:
-        """`bodies`, if given, are centred already, and zero for a candidate that has none."""
+        """`bodies`, if given, are centred already, and zero for a candidate that has none.
+
+        Clipping cosines makes ties of a user's best matches. It is for weights that were fitted that way.
+        """
+        self._limit = MAX_DEVIATIONS if clips_cosines else None
         whitened = unit((titles - space.centre) @ space.whitening)
         self._appeal = _standardised((whitened @ space.appeal)[None, :])
         self.vectors = whitened if bodies is None else unit(whitened + unit(bodies @ space.whitening))
@@ -59,18 +64,22 @@ class Signals:
         """Users by candidates, in standard deviations from each user's mean. `APPEAL` is one row for all."""
         match signal:
             case Signal.MEANING:
-                return _standardised(profiles.vectors @ self._meaning)
+                return _standardised(profiles.vectors @ self._meaning, self._limit)
             case Signal.TASTE:
-                return _standardised(profiles.vectors @ self._to_taste @ self._taste)
+                return _standardised(profiles.vectors @ self._to_taste @ self._taste, self._limit)
             case Signal.KEYWORDS:
                 return _standardised((profiles.keywords @ self._postings).toarray() - self._chance_match)
             case Signal.APPEAL:
                 return self._appeal.copy()
 
+    def resemblance(self, vectors: Floats) -> Floats:
+        """As `MEANING`, for any centred vectors."""
+        return _standardised(vectors @ self._meaning)
 
-def _standardised(scores: Floats) -> Floats:
+
+def _standardised(scores: Floats, limit: float | None = MAX_DEVIATIONS) -> Floats:
     """In place. A row with no spread but rounding error becomes zeros."""
     scores -= scores.mean(axis=1, keepdims=True)
     spread = np.sqrt(np.einsum("ij,ij->i", scores, scores) / scores.shape[1])[:, None]
     scores /= np.where(spread > 1e-6, spread, np.inf)
-    return np.clip(scores, -MAX_DEVIATIONS, MAX_DEVIATIONS, out=scores)
+    return np.clip(scores, -limit, limit, out=scores) if limit else scores
