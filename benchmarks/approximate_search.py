@@ -1,62 +1,60 @@
-"""Approximate search against exact search, with every travel title as a candidate for its real readers."""
+"""Exact against approximate search, in the time to index the candidates and serve 100,000 users.
+
+The queries are travel's readers. Beyond its own titles, the candidates are simulated: each is a blend of two
+real titles' vectors. Times are the processor's, and serving is timed on a sample of the readers.
+"""
 
 import argparse
 import time
-from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
+from benchmarks.hybrid import load
 from benchmarks.site import SMALL_ENCODER
 from digestlab.terminal import print_table
-from digestlab_recommenders import Document, MemoryCorpus, Pool, Reads, Users, recommend
-from digestlab_recommenders.document_semantic import DocumentSemantic, DocumentSemanticSettings
+from digestlab_recommenders.arrays import Floats, Integers, unit
+from digestlab_recommenders.encoding import Encoder
+from digestlab_recommenders.search import CosineIndex
 
-ALL_TIME = datetime(2000, 1, 1, tzinfo=UTC), datetime(2100, 1, 1, tzinfo=UTC)
+USERS, SAMPLE, DEPTH = 100_000, 2_000, 20
+
+
+def race(candidates: Floats, queries: Floats, exact: bool) -> tuple[float, float, Integers]:
+    started = time.process_time()
+    index = CosineIndex(candidates, len(candidates) * exact)
+    built = time.process_time()
+    _, found = index.search(queries, DEPTH)
+    return built - started, (time.process_time() - built) * USERS / len(queries), found[:, :10]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="The folder that holds travel/.")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[25_000, 50_000, 100_000, 500_000])
     parser.add_argument(
         "--vectors", type=Path, help="A .npy file that keeps the titles' vectors between runs."
     )
     options = parser.parse_args()
-    documents, reads = (
-        pd.read_csv(options.data / "travel" / f"{name}.csv.gz") for name in ("documents", "reads")
-    )
-    published_at = pd.to_datetime(documents["published_at"]).dt.tz_localize(None).to_numpy()
-    corpus = MemoryCorpus([Document(title) for title in documents["title"]], documents["kind"], published_at)
-    rows, user_ids = pd.factorize(reads["user_id"])
-    positions = pd.Index(documents["document_id"]).get_indexer(reads["document_id"])
-    users = Users(list(user_ids), Reads.of(rows, positions, published_at[positions]))
-    pool = Pool.published(corpus, *ALL_TIME, ["article"])
-
-    approximate = DocumentSemanticSettings(model=SMALL_ENCODER)
-    exact = approximate.model_copy(update={"exact_search_limit": len(pool)})
-    assert len(pool) > approximate.exact_search_limit
+    corpus, users = load(options.data / "travel", undated=False)
     if options.vectors and options.vectors.exists():
-        vectors = np.load(options.vectors)
+        titles = np.load(options.vectors)
     else:
-        vectors = exact.encoder.encode(documents["title"].tolist())
+        titles = Encoder(SMALL_ENCODER).encode(corpus.titles(np.arange(len(corpus))))
         if options.vectors:
-            np.save(options.vectors, vectors)
-    corpus.vectors[exact.encoder.identity] = dict(zip(documents["title"], vectors, strict=True))
+            np.save(options.vectors, titles)
+    random = np.random.default_rng(0)
+    queries = users.matrix(len(corpus))[random.permutation(len(users))[:SAMPLE]] @ titles
+    first, second = random.integers(len(titles), size=(2, max(options.sizes)))
+    vectors = np.vstack([titles, unit(titles[first] + titles[second] / 2)])
 
-    results, truth = [], None
-    for name, settings in (("exact", exact), ("approximate", approximate)):
-        recommender = DocumentSemantic(settings, pool)
-        started = time.perf_counter()
-        recommend(recommender, users.take(slice(1)), 10)
-        ready = time.perf_counter()
-        found = recommend(recommender, users, 10).documents
-        rate = len(users) / (time.perf_counter() - ready)
-        truth = found if truth is None else truth
+    rows = []
+    for size in options.sizes:
+        (*exact, truth), (*graph, found) = (race(vectors[:size], queries, each) for each in (True, False))
         recall = (found[:, :, None] == truth[:, None, :]).any(axis=2).mean()
-        results.append((name, f"{ready - started:.1f}", f"{rate:,.0f}", f"{recall:.3f}"))
-    title = f"{len(pool):,} candidates, {len(users):,} users"
-    print_table(["Search", "Seconds to index", "Users a second", "Recall@10"], results, title)
+        rows.append((f"{size:,}", f"{sum(exact):.0f}", f"{graph[0]:.0f} + {graph[1]:.0f}", f"{recall:.3f}"))
+    headers = ["Candidates", "Exact, seconds", "Approximate: index + search", "Recall@10"]
+    print_table(headers, rows, f"{USERS:,} users, with simulated candidates beyond {len(titles):,}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Encoding speed beside sentence-transformers' default `encode`, and how far the vectors differ.
 
-    python -m benchmarks.encoding DOCUMENTS_CSV [--titles 2000] [--bodies 100] [--model NAME]
+    python -m benchmarks.encoding DOCUMENTS_CSV [--titles 2000] [--bodies 100] [--precision int8]
 
 Both read a body up to the model's limit. They take turns, and each one's best round counts.
 """
@@ -47,19 +47,21 @@ def race(kind: str, texts: list[str], ours: Encoder, theirs: SentenceTransformer
 @click.option("--titles", default=2000)
 @click.option("--bodies", default=100)
 @click.option("--model", default=SMALL_ENCODER)
-def main(file: Path, titles: int, bodies: int, model: str) -> None:
+@click.option("--precision", type=click.Choice(["float", "int8"]), default="float")
+def main(file: Path, titles: int, bodies: int, model: str, precision: str) -> None:
     documents = pd.read_csv(file, dtype=str).sample(frac=1, random_state=0)
-    ours, theirs = Encoder(model), SentenceTransformer(model)
+    ours, theirs = Encoder(model, precision=precision), SentenceTransformer(model)
     rows = [
         race(kind, documents[column].dropna()[:count].tolist(), ours, theirs)
         for kind, column, count in (("titles", "title", titles), ("bodies", "body", bodies))
         if column in documents and count
     ]
     device = best_device()
+    numbers = fast_dtype(device) if precision == "float" else precision
     print_table(
         ["Texts", "sentence-transformers a second", "Digestlab a second", "Ratio", "Lowest cosine"],
         rows,
-        title=f"{model} on {device}, {torch.get_num_threads()} threads, {fast_dtype(device)}",
+        title=f"{model} on {device}, {torch.get_num_threads()} threads, {numbers}",
     )
 
 

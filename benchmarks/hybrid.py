@@ -135,7 +135,8 @@ def curve(points: list[tuple[str, float, float]]) -> str:
     for tick in (0, -0.02, -0.04, -0.06):
         y = place(0, tick)[1]
         marks.append(
-            f'<path d="M70 {y}H510" stroke="#ddd"/><text x="62" y="{y + 4}" text-anchor="end">{tick:.0%}</text>'
+            f'<path d="M70 {y}H510" stroke="#ddd"/>'
+            f'<text x="62" y="{y + 4}" text-anchor="end">{tick:.0%}</text>'
         )
     placed = [(name, *place(gini, change)) for name, gini, change in points]
     marks.append(

@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt
 
 from digestlab_recommenders.arrays import Floats, Integers, unit
 from digestlab_recommenders.documents import Part
-from digestlab_recommenders.encoding import DEFAULT_MODEL, Encoder, Pooling
+from digestlab_recommenders.encoding import DEFAULT_MODEL, Encoder, Pooling, Precision
 from digestlab_recommenders.interface import Recommender, Settings
 from digestlab_recommenders.ranking import EMPTY, Ranking
 from digestlab_recommenders.search import EXACT_SEARCH_LIMIT, CosineIndex
@@ -22,12 +22,15 @@ class EncoderSettings(Settings):
 
     model: str = Field(DEFAULT_MODEL, min_length=1)
     """A Hugging Face encoder, by name or folder."""
-    pooling: Pooling = Pooling.MEAN
-    """How token states become one vector: `mean` or `cls`."""
+    pooling: Pooling = Pooling.MODEL
+    """How token states become one vector: as the `model` says, or by their `mean` or by `cls`."""
+
+    precision: Precision = Precision.FLOAT
+    """`int8` is several times quicker on a CPU. Its vectors differ a little, and are stored apart."""
 
     @property
     def encoder(self) -> Encoder:
-        return shared_encoder(self.model, self.pooling)
+        return shared_encoder(self.model, self.pooling, self.precision)
 
 
 class SemanticSettings(EncoderSettings):

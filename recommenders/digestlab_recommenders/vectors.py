@@ -10,21 +10,21 @@ from scipy import sparse
 from digestlab_recommenders.arrays import Floats, Integers, slices
 from digestlab_recommenders.corpus import Corpus
 from digestlab_recommenders.documents import Part, Representation, passages
-from digestlab_recommenders.encoding import Encoder, Pooling
+from digestlab_recommenders.encoding import Encoder, Pooling, Precision
 
 CACHE_BYTES = 400_000_000
 TITLES_PER_FETCH = 10_000
 BODIES_PER_FETCH = 200
 
 
-def shared_encoder(model: str, pooling: Pooling) -> Encoder:
+def shared_encoder(model: str, pooling: Pooling, precision: Precision = Precision.FLOAT) -> Encoder:
     """One encoder for each model in a process, so that it loads once, and again if its files change."""
-    return _encoder(model, pooling, Encoder(model, pooling).identity)
+    return _encoder(model, pooling, precision, Encoder(model, pooling).identity)
 
 
 @lru_cache(maxsize=4)
-def _encoder(model: str, pooling: Pooling, identity: str) -> Encoder:
-    return Encoder(model, pooling)
+def _encoder(model: str, pooling: Pooling, precision: Precision, identity: str) -> Encoder:
+    return Encoder(model, pooling, precision)
 
 
 def fetch_passages(

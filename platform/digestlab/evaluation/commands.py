@@ -50,6 +50,13 @@ def evaluate() -> None:
 )
 @field_option(requests.ReplayRequest, "weeks", "How many weeks to replay.")
 @field_option(requests.ReplayRequest, "min_history", "The earlier reads that a user needs to count.")
+@click.option(
+    "--protocol",
+    type=click.Choice(["cold", "send"]),
+    default="cold",
+    show_default=True,
+    help="Rank the coming week's documents by their text alone, or the past week's as a real send does.",
+)
 @click.option("--without-digest-reads", is_flag=True, help="Leave out the reads that a digest led to.")
 @click.option(
     "--also-model",
@@ -194,7 +201,7 @@ def tune(as_json: bool, **options: Any) -> None:
         print_json({"name": request.name, **report.model_dump()})
     else:
         printing.print_encoders({request.name: report})
-        click.echo(f"An arm names it with: experiment create … --set ARM.model={request.name}")
+        click.echo(f"To compare it with the original: digestlab evaluate replay --also-model {request.name}")
 
 
 @encoder.command("list")

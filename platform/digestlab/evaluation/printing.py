@@ -18,6 +18,7 @@ from digestlab_recommenders.tuning.report import TuningReport
 
 def print_replay(report: ReplayReport) -> None:
     click.echo(f"{report.cases:,} cases of {report.users:,} users, from {report.start:%Y-%m-%d}.")
+    click.echo(scores.PROTOCOLS[report.protocol])
     ndcg, *others = scores.MEASURES.values()
     print_table(
         ["Recommender", ndcg, "95% interval", *others, "Padded"],
@@ -88,6 +89,7 @@ def print_encoders(reports: Mapping[str, TuningReport]) -> None:
         click.echo(
             f"{name}: {report.base_model} after {report.settings.steps:,} {report.settings.objective} steps."
         )
+        click.echo(wording.advice(report))
         if not report.quality:
             click.echo("Too few documents were held out to judge it.")
             continue

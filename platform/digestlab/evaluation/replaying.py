@@ -19,7 +19,7 @@ from digestlab.recommending.fitting import settings_of
 from digestlab.recommending.histories import READERS_IN_A_SAMPLE, load_users, sample_readers
 from digestlab.recommending.recipes import Recipe, make_recipe
 from digestlab.settings import current_settings
-from digestlab_recommenders.evaluation.replay import WEEK, Contender, Protocol, replay
+from digestlab_recommenders.evaluation.replay import WEEK, Contender, Protocol, Question, replay
 from digestlab_recommenders.evaluation.scoreboard import Scoreboard, scoreboard
 from digestlab_recommenders.semantic import EncoderSettings
 
@@ -31,6 +31,7 @@ END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
 class ReplayReport(Scoreboard):
     start: datetime
     warnings: list[str]
+    protocol: Question = Question.COLD
 
 
 def run_replay(session: Session, request: ReplayRequest, progress: Progress = silent) -> ReplayReport:
@@ -42,6 +43,7 @@ def run_replay(session: Session, request: ReplayRequest, progress: Progress = si
         current_settings().digest.kinds,
         request.min_history,
         digest_reads=not request.without_digest_reads,
+        question=Question(request.protocol),
     )
     progress("Loading reads")
     corpus = StoredCorpus(session, progress)
@@ -58,7 +60,7 @@ def run_replay(session: Session, request: ReplayRequest, progress: Progress = si
             f"{from_digest:,} of the {len(users.reads):,} reads came from a digest, which flatters the "
             "recommender that chose them. Replay without them to check."
         )
-    return ReplayReport(**vars(board), start=start, warnings=warnings)
+    return ReplayReport(**vars(board), start=start, warnings=warnings, protocol=protocol.question)
 
 
 def replay_recipes(session: Session, request: ReplayRequest) -> dict[str, Recipe]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import PydanticCustomError
@@ -66,6 +66,7 @@ class ReplayRequest(Request):
     weeks: int = Field(8, ge=1, le=MAX_WEEKS)
     min_history: int = Field(5, ge=1, le=10_000)
     without_digest_reads: bool = False
+    protocol: Literal["cold", "send"] = "cold"
 
 
 class DiversityRequest(Request):

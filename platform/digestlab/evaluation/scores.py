@@ -6,12 +6,17 @@ from digestlab.formats import MISSING
 from digestlab_recommenders.evaluation.accuracy import Measure
 from digestlab_recommenders.evaluation.scoreboard import Scoreboard
 from digestlab_recommenders.tuning.quality import Quality, Task
+from digestlab_recommenders.tuning.report import TuningReport
 
 MEASURES = {
     Measure.NDCG: "nDCG@10",
     Measure.RECALL: "Recall@10",
     Measure.HIT_RATE: "Hit rate@10",
     Measure.MRR: "MRR@10",
+}
+PROTOCOLS = {
+    "send": "As a send: the past week's documents, with their age and their readers so far.",
+    "cold": "From cold: the coming week's documents, by their text alone.",
 }
 TASKS = {
     Task.TITLE_BODY: "Finding a title's body (MRR)",
@@ -45,6 +50,13 @@ def conclusion(board: Scoreboard) -> str:
     if lead.difference_ci[0] > 0:
         return f"{lead.name} ranks best, ahead of {lead.against} by {margin}."
     return f"These cases can't tell {lead.name} from {lead.against}: the difference is {margin}."
+
+
+def advice(report: TuningReport) -> str:
+    """Only finding a user's other reads bears on recommending, and even that is not yet a better list."""
+    if any(each.task is Task.CO_READ and outcome(each) == "better" for each in report.quality):
+        return "It is better on held-out reads. Use it only if it also beats the original in a replay."
+    return "This copy is no better at recommending than the original, and shouldn't be used."
 
 
 def outcome(quality: Quality) -> str:

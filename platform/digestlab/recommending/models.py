@@ -8,6 +8,7 @@ from pathlib import Path
 from digestlab.errors import InputError
 from digestlab.settings import current_settings
 from digestlab_recommenders.encoding import Encoder, EncoderError
+from digestlab_recommenders.encoding.pipeline import copy_pipeline
 from digestlab_recommenders.semantic import EncoderSettings
 
 
@@ -34,6 +35,7 @@ def keep_model(encoder: Encoder) -> None:
             copy.mkdir()
             for file in filter(Path.is_file, encoder.folder.iterdir()):
                 shutil.copyfile(file, copy / file.name)
+            copy_pipeline(encoder.folder, copy, encoder.pipeline)
             copy.rename(kept)
 
 
@@ -41,7 +43,7 @@ def with_kept_model(settings: EncoderSettings, identity: str) -> EncoderSettings
     """The settings, pointed at whichever of the named model and the kept copy is still that encoder."""
     for model in (settings.model, str(_kept_folder(identity))):
         with suppress(EncoderError):
-            if Encoder(model, settings.pooling).identity == identity:
+            if Encoder(model, settings.pooling, settings.precision).identity == identity:
                 return settings.model_copy(update={"model": model})
     raise InputError(
         f"The encoder {settings.model} is missing, or is no longer the one that the arm started with. "

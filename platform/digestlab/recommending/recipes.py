@@ -71,7 +71,7 @@ def make_recipe(session: Session, name: str, overrides: Mapping[str, Any] | None
     with failures_explained(name):
         if issubclass(recommender_type(base).settings_type, EncoderSettings):
             encoder = current_settings().encoder
-            values = {"model": encoder.model, "pooling": encoder.pooling, **values}
+            values = encoder.model_dump() | values
             values["model"] = resolve_model(str(values["model"]))
         settings = recommender_settings(base, values)
     return Recipe(name=name, recommender=base, settings=settings.model_dump(mode="json"))

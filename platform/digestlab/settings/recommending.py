@@ -11,8 +11,11 @@ class EncoderSettings(Section):
     model: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     """A Hugging Face model, by name or folder."""
 
-    pooling: Literal["mean", "cls"] = "mean"
-    """How a text's token states become one vector."""
+    pooling: Literal["model", "mean", "cls"] = "model"
+    """How a text's token states become one vector. `model` follows the model's own files."""
+
+    precision: Literal["float", "int8"] = "float"
+    """`int8` is several times quicker on a CPU, and needs the extra of that name."""
 
 
 class DigestSettings(Section):

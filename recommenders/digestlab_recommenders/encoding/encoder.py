@@ -15,8 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from digestlab_recommenders.encoding.model_files import EncoderError, fingerprint, locate
+from digestlab_recommenders.encoding.pipeline import Pipeline
 
 if TYPE_CHECKING:
+    from digestlab_recommenders.encoding.head import Head
     from digestlab_recommenders.encoding.network import Network
     from digestlab_recommenders.encoding.tokenizing import Tokenizer
 
@@ -36,23 +38,53 @@ PRECISION_TRIAL = (
 class Pooling(StrEnum):
     """How a text's token states become one vector."""
 
+    MODEL = "model"  # As the model's own files say, with its Dense layers and its prefix.
     MEAN = "mean"
     CLS = "cls"
+
+
+class Precision(StrEnum):
+    FLOAT = "float"  # bfloat16 where that is faster and gives the same vectors, and otherwise float32.
+    INT8 = "int8"
 
 
 class Encoder:
     """A Hugging Face encoder, by name or folder. Making one is free: each part loads on first use."""
 
-    def __init__(self, model: str | Path = DEFAULT_MODEL, pooling: Pooling | str = Pooling.MEAN) -> None:
+    def __init__(
+        self,
+        model: str | Path = DEFAULT_MODEL,
+        pooling: Pooling | str = Pooling.MODEL,
+        precision: Precision | str = Precision.FLOAT,
+    ) -> None:
         self.model = str(model)
         self.pooling = Pooling(pooling)
+        self.precision = Precision(precision)
         # A tokenizer keeps its truncation setting between calls, so two threads can't share it.
         self._tokenizer_lock = threading.Lock()
 
     @cached_property
     def folder(self) -> Path:
         """Where the model's files are. A model given by name is downloaded once."""
-        return locate(self.model)
+        return locate(self.model, whole=self.pooling is Pooling.MODEL)
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        folder = self.folder
+        with self._explaining_failure():
+            return (
+                Pipeline.of(self.model, folder)
+                if self.pooling is Pooling.MODEL
+                else Pipeline((self.pooling.value,))
+            )
+
+    @cached_property
+    def head(self) -> Head:
+        from digestlab_recommenders.encoding.head import Head
+
+        prefix_tokens = 0 if self.pipeline.pools_prefix else len(self._token_ids([""])[0]) - 1
+        with self._explaining_failure():
+            return Head(self.pipeline, prefix_tokens)
 
     @cached_property
     def identity(self) -> str:
@@ -72,11 +104,11 @@ class Encoder:
     @cached_property
     def tokenizer(self) -> Tokenizer:
         """The model's tokenizer."""
-        folder = self.folder
+        folder, prefix = self.folder, self.pipeline.prefix
         from digestlab_recommenders.encoding.tokenizing import Tokenizer
 
         with self._explaining_failure():
-            return Tokenizer(folder)
+            return Tokenizer(folder, prefix)
 
     def split(self, texts: Sequence[str]) -> list[list[str]]:
         """Each text as consecutive chunks that fit the model. An empty text has none."""
@@ -105,17 +137,18 @@ class Encoder:
 
     @cached_property
     def _network(self) -> Network:
-        pad_id, trial = self.tokenizer.pad_id, self._token_ids(PRECISION_TRIAL)
+        pad_id, head, trial = self.tokenizer.pad_id, self.head, self._token_ids(PRECISION_TRIAL)
         from digestlab_recommenders.encoding.network import Network
 
         with self._explaining_failure():
             # Otherwise a folder retrained since would have its vectors stored under the old identity.
             if self.identity != self._identity_on_disk():
                 raise ValueError("its files changed while it was in use. Try again.")
-            return Network(self.folder, pad_id, first_token=self.pooling is Pooling.CLS, trial=trial)
+            return Network(self.folder, pad_id, head, trial, self.precision is Precision.INT8)
 
     def _identity_on_disk(self) -> str:
-        return hashlib.sha256(f"{fingerprint(self.folder)}:{self.pooling}".encode()).hexdigest()[:32]
+        parts = fingerprint(self.folder), self.pipeline.name, *["int8"] * (self.precision is Precision.INT8)
+        return hashlib.sha256(":".join(parts).encode()).hexdigest()[:32]
 
     @contextmanager
     def _explaining_failure(self) -> Iterator[None]:

@@ -1,27 +1,32 @@
 """Finding a model's files, and naming their content."""
 
 import hashlib
+import logging
+import re
 from functools import lru_cache
 from pathlib import Path
 
 WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
 SETTINGS_AND_VOCABULARY = ("*.json", "*.txt", "*.model", "*.codes")
 
+logger = logging.getLogger(__name__)
+
 
 class EncoderError(ValueError):
     """A model that can't be found, loaded or tuned. The message names it and says why."""
 
 
-def locate(model: str) -> Path:
+def locate(model: str, whole: bool = False) -> Path:
     """The folder that holds a model, given as a folder or as a name on the Hugging Face Hub.
 
     A copy already downloaded is used as it is, so that a model never changes under a running experiment.
+    Other libraries leave out of the shared cache what they don't read, so `whole` ones are kept apart.
     """
     folder = Path(model).expanduser()
     if not folder.is_dir():
         if folder.is_absolute() or model.startswith("."):
             raise EncoderError(f"The encoder {model!r} can't be loaded: there is no such folder.")
-        folder = _downloaded(model) or _download(model)
+        folder = _whole(model) if whole else _downloaded(model) or _download(model)
     if not _holds_a_model(folder):
         raise EncoderError(f"The encoder {model!r} can't be loaded: {folder} lacks config.json or weights.")
     return folder
@@ -53,11 +58,26 @@ def _holds_a_model(folder: Path) -> bool:
     return (folder / "config.json").is_file() and bool(_weights(folder))
 
 
-def _downloaded(name: str) -> Path | None:
+def _whole(name: str) -> Path:
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    cache = Path(HF_HUB_CACHE).with_name("digestlab")
+    try:
+        return _downloaded(name, cache) or _download(name, cache)
+    except EncoderError as error:
+        if (shared := _downloaded(name)) is None:
+            raise
+        logger.warning(
+            "%s The copy in the shared cache is used, which may lack its pooling and length.", error
+        )
+        return shared
+
+
+def _downloaded(name: str, cache: Path | None = None) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     try:
-        config = try_to_load_from_cache(name, "config.json")
+        config = try_to_load_from_cache(name, "config.json", cache)
     except ValueError as error:
         raise EncoderError(f"The encoder {name!r} is neither a folder nor a valid model name.") from error
     if isinstance(config, str) and _holds_a_model(Path(config).parent):
@@ -65,14 +85,19 @@ def _downloaded(name: str) -> Path | None:
     return None
 
 
-def _download(name: str) -> Path:
+def _download(name: str, cache: Path | None = None) -> Path:
     from huggingface_hub import list_repo_files, snapshot_download
 
     try:
-        has_safetensors = any(file.endswith(".safetensors") for file in list_repo_files(name))
+        files = list_repo_files(name)
+        has_safetensors = any(file.endswith(".safetensors") for file in files)
+        if modules := [file for file in files if re.match(r"\d+_\w+/", file)]:
+            snapshot_download(name, cache_dir=cache, allow_patterns=modules)
         # The weights come last: a folder that holds them is then complete, even after a kill.
         for patterns in (SETTINGS_AND_VOCABULARY, WEIGHTS[:1] if has_safetensors else WEIGHTS[1:]):
-            folder = snapshot_download(name, allow_patterns=list(patterns), ignore_patterns="*/*")
+            folder = snapshot_download(
+                name, cache_dir=cache, allow_patterns=list(patterns), ignore_patterns="*/*"
+            )
     except Exception as error:  # The hub's client raises its own errors, its HTTP library's and OSError.
         cause = str(error).strip().partition("\n")[0]
         raise EncoderError(

@@ -12,6 +12,8 @@ from transformers.utils import logging as transformers_logging
 
 from digestlab_recommenders.encoding.batching import batches_by_length, pad
 from digestlab_recommenders.encoding.hardware import best_device, fast_dtype
+from digestlab_recommenders.encoding.head import Head
+from digestlab_recommenders.encoding.int8 import Int8Transformer
 
 # A CPU is fastest while a batch's activations stay in its cache; a GPU wants to be kept full.
 CPU_BATCH_TOKENS = 1024
@@ -20,6 +22,7 @@ MAX_PADDING = 0.1
 # A lower precision must keep every vector of a trial this close to float32's. Vectors are promised within
 # 0.999, and the worst of a whole corpus strays further than the worst of a trial.
 MIN_TRIAL_COSINE = 0.9995
+MIN_INT8_COSINE = 0.9
 
 Batch = NDArray[np.intp]
 BatchRunner = Callable[[Callable[[Batch], torch.Tensor], list[Batch]], Iterable[torch.Tensor]]
@@ -40,25 +43,19 @@ def load_transformer(folder: Path) -> torch.nn.Module:
     return transformer
 
 
-def pool(states: torch.Tensor, mask: torch.Tensor, first_token: bool) -> torch.Tensor:
-    """One unit vector a text: its first token's state, or the mean over its real tokens."""
-    pooled = states[:, 0].float() if first_token else (states.float() * mask.unsqueeze(-1)).sum(dim=1)
-    return torch.nn.functional.normalize(pooled, dim=-1)
-
-
 def embed(
     transformer: torch.nn.Module,
     rows: Sequence[Sequence[int]],
     pad_id: int,
-    first_token: bool,
+    head: Head,
     run: BatchRunner = map,
 ) -> torch.Tensor:
     """A unit vector for each row of token ids, in the order given, worked out in batches of like length."""
-    device = next(transformer.parameters()).device
+    device = next(transformer.parameters(), torch.empty(0)).device
 
     def embed_batch(batch: Batch) -> torch.Tensor:
         ids, mask = (torch.from_numpy(part).to(device) for part in pad([rows[row] for row in batch], pad_id))
-        return pool(transformer(input_ids=ids, attention_mask=mask).last_hidden_state, mask, first_token)
+        return head(transformer(input_ids=ids, attention_mask=mask).last_hidden_state, mask)
 
     max_tokens = CPU_BATCH_TOKENS if device.type == "cpu" else GPU_BATCH_TOKENS
     batches = list(batches_by_length([len(row) for row in rows], max_tokens, MAX_PADDING))
@@ -69,18 +66,25 @@ def embed(
 class Network:
     """A transformer made ready for inference on the best hardware at hand."""
 
-    def __init__(self, folder: Path, pad_id: int, first_token: bool, trial: Sequence[Sequence[int]]) -> None:
+    def __init__(
+        self, folder: Path, pad_id: int, head: Head, trial: Sequence[Sequence[int]], int8: bool
+    ) -> None:
         """It computes in bfloat16 where that is fast, unless that moves the vectors of the `trial` rows."""
-        device = best_device()
+        device = torch.device("cpu") if int8 else best_device()
 
         def load() -> torch.nn.Module:
             return load_transformer(folder).to(device).eval().requires_grad_(False)
 
         self._transformer = load()
         self._pad_id = pad_id
-        self._first_token = first_token
+        self._head = head
         self._threads = torch.get_num_threads() if device.type == "cpu" else 1
-        if (dtype := fast_dtype(device)) != torch.float32:
+        if int8:
+            exact = self.embed(trial)
+            self._transformer = Int8Transformer(self._transformer, pad_id, trial[1:3])
+            if not (cosine := np.sum(exact * self.embed(trial), axis=1).min()) >= MIN_INT8_COSINE:
+                raise ValueError(f"int8 moves its vectors too far, to a cosine of {cosine:.2f}")
+        elif (dtype := fast_dtype(device)) != torch.float32:
             exact = self.embed(trial)
             self._transformer.to(dtype)
             if not np.sum(exact * self.embed(trial), axis=1).min() >= MIN_TRIAL_COSINE:
@@ -89,7 +93,7 @@ class Network:
     def embed(self, rows: Sequence[Sequence[int]]) -> NDArray[np.float32]:
         """A unit vector for each row of token ids."""
         run = self._side_by_side if self._threads > 1 else map
-        return embed(self._transformer, rows, self._pad_id, self._first_token, run).cpu().numpy()
+        return embed(self._transformer, rows, self._pad_id, self._head, run).cpu().numpy()
 
     def _side_by_side(
         self, work: Callable[[Batch], torch.Tensor], batches: list[Batch]

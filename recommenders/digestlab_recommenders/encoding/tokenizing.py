@@ -13,7 +13,8 @@ USUAL_LIMIT = 512
 class Tokenizer:
     """Turns texts into token ids, and cuts long ones into pieces that fit the model."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, prefix: str = "") -> None:
+        self._prefix = prefix
         self.pretrained = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         # Without its vocabulary files a tokenizer still loads, and reads every word as unknown.
         if len(self.pretrained) <= len(self.pretrained.all_special_ids):
@@ -24,7 +25,7 @@ class Tokenizer:
     def token_ids(self, texts: Sequence[str], limit: int | None = None) -> list[list[int]]:
         """Each text's ids with the model's special tokens, cut at its limit or at a lower one."""
         return self.pretrained(
-            list(texts),
+            [self._prefix + text for text in texts],
             truncation=True,
             max_length=self._at_most(limit),
             return_attention_mask=False,
@@ -33,7 +34,7 @@ class Tokenizer:
 
     def split(self, texts: Sequence[str], limit: int | None = None) -> list[list[str]]:
         """Each text as consecutive pieces that fit the model, or a lower limit. An empty text has none."""
-        room = self._at_most(limit) - self.pretrained.num_special_tokens_to_add()
+        room = self._at_most(limit) - len(self.token_ids([""])[0])
         has_offsets = self.pretrained.is_fast
         encoded = self.pretrained(
             list(texts), add_special_tokens=False, return_offsets_mapping=has_offsets, verbose=False

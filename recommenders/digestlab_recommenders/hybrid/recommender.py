@@ -191,7 +191,7 @@ class Hybrid(Recommender[HybridSettings]):
 
     @cached_property
     def _semantic(self) -> DocumentSemantic:
-        shared = self.settings.model_dump(include={"model", "pooling", "article_kinds"})
+        shared = self.settings.model_dump(include={"model", "pooling", "precision", "article_kinds"})
         return DocumentSemantic(DocumentSemanticSettings(**shared, candidate_part=Part.TITLE), self.pool)
 
     @property

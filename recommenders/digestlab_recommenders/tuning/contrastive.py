@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from digestlab_recommenders.encoding import Encoder, Pooling
+from digestlab_recommenders.encoding import Encoder
 from digestlab_recommenders.encoding.hardware import best_device
 from digestlab_recommenders.encoding.network import embed, load_transformer
 from digestlab_recommenders.progress import Progress
@@ -38,7 +38,7 @@ def train_contrastive(
     def next_loss() -> torch.Tensor:
         pairs = next(sources[random.choice(len(sources), p=sizes / sizes.sum())])
         rows = tokenizer.token_ids([text for pair in pairs for text in pair], settings.max_tokens)
-        vectors = embed(transformer, rows, tokenizer.pad_id, encoder.pooling is Pooling.CLS)
+        vectors = embed(transformer, rows, tokenizer.pad_id, encoder.head)
         return _info_nce(vectors[0::2] @ vectors[1::2].T, pairs)
 
     train(transformer, next_loss, settings.steps, settings.learning_rate, partial(progress, "Training"))

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from digestlab_recommenders.encoding import Encoder, EncoderError
+from digestlab_recommenders.encoding.pipeline import copy_pipeline
 from digestlab_recommenders.encoding.tokenizing import SENTENCE_SETTINGS
 from digestlab_recommenders.progress import Progress, silent
 from digestlab_recommenders.tuning.contrastive import train_contrastive
@@ -121,4 +122,5 @@ def _save(transformer: Any, base: Encoder, folder: Path) -> Encoder:
     transformer.save_pretrained(folder)
     base.tokenizer.pretrained.save_pretrained(folder)
     (folder / SENTENCE_SETTINGS).write_text(json.dumps({"max_seq_length": base.max_tokens}))
+    copy_pipeline(base.folder, folder, base.pipeline)
     return Encoder(folder, base.pooling)
