@@ -89,7 +89,7 @@ def print_encoders(reports: Mapping[str, TuningReport]) -> None:
         click.echo(
             f"{name}: {report.base_model} after {report.settings.steps:,} {report.settings.objective} steps."
         )
-        click.echo(wording.advice(report))
+        click.echo(scores.advice(report))
         if not report.quality:
             click.echo("Too few documents were held out to judge it.")
             continue
