@@ -23,7 +23,7 @@ from digestlab.audience.tables import User
 from digestlab.catalog.tables import Document, Read
 from digestlab.database.bulk import copy_in
 from digestlab.recommending.encoding import encode_missing, estimate
-from digestlab.recommending.fitting import settings_of
+from digestlab.recommending.fitting import recipe_settings
 from digestlab.recommending.ranker import Ranker
 from digestlab.recommending.recipes import make_recipe
 from digestlab.recommending.survey import Demand
@@ -100,7 +100,7 @@ def main() -> None:
         _, ranking = timed(
             lambda: [ranker.lists(each, ranker.users(range(1, USERS + 1))) for each in recipes]
         )
-        texts, bare = timed(lambda: bare_steps(guides, options.articles, settings_of(recipes[0]).encoder))
+        texts, bare = timed(lambda: bare_steps(guides, options.articles, recipe_settings(recipes[0]).encoder))
         megabytes = session.scalar(STORED_BYTES) / 1e6
 
     cold = counting + encoding

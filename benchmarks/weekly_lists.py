@@ -31,7 +31,7 @@ from digestlab.database import current_session
 from digestlab.database.bulk import copy_in
 from digestlab.database.columns import IntegerList
 from digestlab.progress import silent
-from digestlab.recommending.fitting import freeze, settings_of
+from digestlab.recommending.fitting import freeze, recipe_settings
 from digestlab.recommending.histories import USERS_PER_BLOCK
 from digestlab.recommending.ranker import Ranker
 from digestlab.recommending.recipes import Recipe, make_recipe
@@ -60,7 +60,7 @@ def simulated_vectors() -> Floats:
 def store_documents(session: Session) -> None:
     documents = simulated.documents(PAST_DOCUMENTS, CANDIDATES).rename(columns={"document_id": "key"})
     copy_in(session, Document, documents.assign(id=documents.index + 1))
-    encoder = settings_of(make_recipe(session, "document-semantic")).encoder.identity
+    encoder = recipe_settings(make_recipe(session, "document-semantic")).encoder.identity
     vectors = {
         text_hash(title): vector
         for title, vector in zip(documents["title"], simulated_vectors(), strict=True)

@@ -24,6 +24,7 @@ FEATURES = (
     "jobs",
     "mail",
     "metrics",
+    "newsletters",
     "onboarding",
     "operations",
     "operators",

@@ -18,6 +18,9 @@ from digestlab.clock import as_utc
 from digestlab.progress import Progress
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
+newsletter_option = click.option(
+    "--newsletter", "newsletter_key", metavar="KEY", help="Which newsletter, if not the default one."
+)
 
 
 class Moment(click.ParamType[datetime]):

@@ -35,6 +35,14 @@ class Eligibility:
             slots.append(table[codes])
         self.room = np.array(room, dtype=np.int16)
         self.slots: Integers = np.hstack(slots)
+        self._slots_by_cap = slots[1:]
+
+    def beyond_caps(self, columns: int | None = None) -> list[Integers]:
+        """For each cap, by how many the first columns overfill its slots."""
+        filled = (
+            np.bincount(slots[:columns].ravel(), minlength=len(self.room)) for slots in self._slots_by_cap
+        )
+        return [np.maximum(counts - self.room, 0)[1:].sum(keepdims=True) for counts in filled]
 
     def for_users(self, users: Sequence[Attributes]) -> "Allowance":
         return Allowance(self, users)
@@ -68,10 +76,10 @@ class Allowance:
         allowed = self.allows(rows[firsts, None], np.arange(self._columns))
         return np.where(allowed, np.float32(0), np.float32(-np.inf))[groups]
 
-    def refused(self) -> list[Integers]:
-        """For each filter, how many documents it alone would keep from each user."""
+    def refused(self, columns: int | None = None) -> list[Integers]:
+        """For each filter, how many of the first columns it alone would keep from each user."""
         return [
-            (~verdicts @ np.bincount(documents, minlength=verdicts.shape[1]))[users]
+            (~verdicts @ np.bincount(documents[:columns], minlength=verdicts.shape[1]))[users]
             for users, documents, verdicts in self._tables
         ]
 

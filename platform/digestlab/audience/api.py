@@ -1,9 +1,8 @@
-from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
 from apiflask import APIBlueprint
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field
 from sqlalchemy import select
 
 from digestlab.audience.importers import HISTORY, SUPPRESSIONS, USERS
@@ -12,14 +11,14 @@ from digestlab.audience.users import find_user
 from digestlab.database import current_session
 from digestlab.files.columns import fold
 from digestlab.files.options import ReadOptions
-from digestlab.importing.bulk import Bulk, BulkResult, BulkRow, Id, Time, upsert_rows
+from digestlab.importing.bulk import AttributedRow, Bulk, BulkResult, BulkRow, Id, Time, upsert_rows
 from digestlab.web.access import admin_only
 from digestlab.web.paging import PageQuery, page_of
 
 api = APIBlueprint("audience_api", __name__, tag="Users")
 
 
-class UserIn(BulkRow):
+class UserIn(AttributedRow):
     """A field that is left out, or null, keeps its stored value."""
 
     user_id: Id
@@ -27,18 +26,8 @@ class UserIn(BulkRow):
     language: str | None = None
     subscribed: bool | None = None
     tracking_consent: bool | None = None
-    attributes: dict[str, str | bool | int | float | None] = Field({}, description="Stored as text.")
 
-    @field_validator("attributes")
-    @classmethod
-    def _apart_from_the_fields(cls, attributes: dict[str, Any]) -> dict[str, Any]:
-        taken = {fold(column.name) for column in USERS.columns} | {""}
-        if clash := [name for name in attributes if fold(name) in taken]:
-            raise ValueError(f"“{clash[0]}” can't be the name of an attribute")
-        return attributes
-
-    def record(self) -> Mapping[str, Any]:
-        return self.model_dump(exclude={"attributes"}) | self.attributes
+    importer = USERS
 
 
 class PastEmailIn(BulkRow):

@@ -1,19 +1,22 @@
 from datetime import datetime
+from typing import Any, Self
 
 from apiflask import APIBlueprint
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import select
 
 from digestlab.catalog.importers import DOCUMENTS, READS
+from digestlab.catalog.lookup import find_document
 from digestlab.catalog.tables import Document, Relation
+from digestlab.catalog.withdrawals import restore, withdraw
 from digestlab.database import current_session
-from digestlab.importing.bulk import Bulk, BulkResult, BulkRow, Id, Time, upsert_rows
+from digestlab.importing.bulk import AttributedRow, Bulk, BulkResult, BulkRow, Id, Time, upsert_rows
 from digestlab.web.paging import PageQuery, page_of
 
 api = APIBlueprint("catalog_api", __name__, tag="Documents")
 
 
-class DocumentIn(BulkRow):
+class DocumentIn(AttributedRow):
     """A field that is left out, or null, keeps its stored value."""
 
     document_id: Id
@@ -25,6 +28,11 @@ class DocumentIn(BulkRow):
     language: str | None = None
     topic: str | None = None
     status: str | None = Field(None, description="Only a `published` one is mailed, which a new one is.")
+    summary: str | None = None
+    image_url: str | None = None
+    expires_at: Time | None = None
+
+    importer = DOCUMENTS
 
 
 class ReadIn(BulkRow):
@@ -53,6 +61,23 @@ class DocumentOut(BaseModel):
     language: str | None
     topic: str | None
     status: str
+    summary: str | None
+    image_url: str | None
+    expires_at: datetime | None
+    withdrawn_at: datetime | None
+    redirect_url: str | None
+    attributes: dict[str, Any]
+
+    @classmethod
+    def of(cls, document: Document) -> Self:
+        stored = {name: getattr(document, name) for name in cls.model_fields.keys() - {"document_id"}}
+        return cls(document_id=document.key, **stored)
+
+
+class WithdrawalIn(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    redirect_url: str | None = Field(None, description="Where its tracked links in mail already sent lead.")
 
 
 class DocumentPage(BaseModel):
@@ -82,5 +107,22 @@ def upsert_reads(json_data: ReadsIn) -> BulkResult:
 def list_documents(query_data: PageQuery) -> DocumentPage:
     """List the documents, without their bodies."""
     page = page_of(current_session(), select(Document), Document.id, asked=query_data)
-    items = [DocumentOut.model_validate(vars(item) | {"document_id": item.key}) for item in page.items]
-    return DocumentPage(items=items, next=page.next)
+    return DocumentPage(items=[DocumentOut.of(item) for item in page.items], next=page.next)
+
+
+@api.post("/documents/<path:document_id>/withdraw")
+@api.input(WithdrawalIn)
+@api.output(DocumentOut)
+def withdraw_document(document_id: str, json_data: WithdrawalIn) -> DocumentOut:
+    """Take a document out of every email that has not yet left."""
+    document = find_document(current_session(), document_id)
+    withdraw(current_session(), document, json_data.redirect_url)
+    return DocumentOut.of(document)
+
+
+@api.post("/documents/<path:document_id>/restore")
+@api.output(DocumentOut)
+def restore_document(document_id: str) -> DocumentOut:
+    """Undo a withdrawal."""
+    restore(current_session(), document := find_document(current_session(), document_id))
+    return DocumentOut.of(document)

@@ -1,16 +1,18 @@
 """How the cells of a documents file are read: text out of HTML, links that work, and what is published."""
 
+import re
 import string
 from typing import TYPE_CHECKING
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from digestlab.catalog.markup import as_text
 from digestlab.catalog.tables import PUBLISHED
-from digestlab.files.columns import Column, ColumnContext, ValueType
-from digestlab.files.values import BOOLEAN, KEYWORD, URL, map_distinct, where
+from digestlab.errors import InputError
+from digestlab.files.columns import Column, ColumnContext, ValueType, shorten
+from digestlab.files.values import BOOLEAN, KEYWORD, TEXT, URL, map_distinct, where
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,6 +23,8 @@ LONGEST_ESCAPED_URL = 3_500
 _PUBLISHED = {"publish", "published", "public", "live", "online", "active", "publié", "publiée", "en ligne"}
 _PUBLISHED |= {"publie", "publiee", "actif", "true", "yes", "oui", "1"}
 _HIDDEN = {"private", "hidden", "internal", "password", "protected", "password protected", "privé", "privée"}
+_UNREADY = _HIDDEN | {"draft", "brouillon", "pending", "review", "in review", "needs review", "needs_review"}
+_UNREADY |= {"in_review", "unpublished", "archived", "deleted", "trash", "rejected", "scheduled", "withdrawn"}
 
 
 def from_html(text: ValueType) -> ValueType:
@@ -39,8 +43,23 @@ def _is_no_no(cells: pa.Array, context: ColumnContext) -> pa.Array:
     return where(pc.is_valid(cells), pc.fill_null(BOOLEAN.parse(cells, context), True))
 
 
+def _is_marked(cells: pa.Array, context: ColumnContext) -> pa.Array:
+    """MySQL writes a date that is not set with zeros."""
+    return pc.and_(_is_no_no(cells, context), pc.invert(pc.starts_with(cells, "0000")))
+
+
+def parse_link(typed: str) -> str:
+    parts = urlsplit(link := typed.strip()) if re.fullmatch(r"\s*[^\s\[\]\0]+\s*", typed) else None
+    if not parts or parts.scheme not in ("http", "https") or not parts.hostname or not link.isprintable():
+        raise InputError(f"“{shorten(typed)}” is not an http or https address.")
+    if len(quote(link, string.punctuation)) > LONGEST_ESCAPED_URL:
+        raise InputError(f"An address has at most {LONGEST_ESCAPED_URL:,} characters.")
+    return link
+
+
 LINK = ValueType(f"{URL.expected}, or {LONGEST_ESCAPED_URL:,} with its accents escaped", _links)
 
+_MARK = ValueType("yes, no or a date", _is_marked)
 # WordPress and Ghost have a status, Substack has `is_published`, and static sites have `draft`.
 STATUS_COLUMNS = (
     Column("status", KEYWORD, aliases=("post status", "publication status", "statut", "état")),
@@ -48,6 +67,11 @@ STATUS_COLUMNS = (
     Column("draft", BOOLEAN, aliases=("is draft", "brouillon")),
     Column("private", BOOLEAN, aliases=("is private", "privé")),
     Column("visibility", KEYWORD, aliases=("visibilité",)),
+    Column("state", KEYWORD, aliases=("moderation state", "workflow state")),
+    Column("archived", _MARK, aliases=("is archived", "archived at", "archivé")),
+    Column("hidden", _MARK, aliases=("is hidden", "masqué")),
+    Column("deleted", _MARK, aliases=("is deleted", "deleted at", "supprimé")),
+    Column("post_password", TEXT),
 )
 
 
@@ -59,4 +83,11 @@ def with_one_status(frame: "pd.DataFrame") -> "pd.DataFrame":
     status = status.mask(status.isna() & (flagged | given["private"].notna()), PUBLISHED)
     status = status.mask(given["is_published"].isin([False]) | given["draft"].isin([True]), "draft")
     status = status.mask(given["private"].isin([True]) | given["visibility"].isin(_HIDDEN), "private")
+    # A `state` may as well be Ohio, so only the words that are known to hold back do.
+    status = status.mask(given["state"].isin(_UNREADY), given["state"])
+    status = status.mask(status.isna() & given["state"].isin(_PUBLISHED), PUBLISHED)
+    for mark in ("archived", "hidden", "deleted"):
+        status = status.mask(status.isna() & given[mark].isin([False]), PUBLISHED)
+        status = status.mask(given[mark].isin([True]), mark)
+    status = status.mask(given["post_password"].notna(), "private")
     return frame.assign(status=status.astype("str"))

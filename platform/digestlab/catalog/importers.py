@@ -1,12 +1,13 @@
 """The files of documents, and of who has read them."""
 
-from sqlalchemy import ColumnElement, FromClause, case, func, or_, select
-from sqlalchemy.orm import InstrumentedAttribute, Session
+from sqlalchemy import ColumnElement, FromClause, Select, SQLColumnExpression, case, func, or_, select
+from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.audience.importers import KNOWN_USER, USER_ID
 from digestlab.catalog.columns import LINK, STATUS_COLUMNS, from_html, with_one_status
 from digestlab.catalog.tables import PUBLISHED, Document, Read, Relation
+from digestlab.catalog.withdrawals import note_change
 from digestlab.files.columns import Column
 from digestlab.files.dates import TIMESTAMP
 from digestlab.files.numbers import NOT_NEGATIVE
@@ -29,7 +30,7 @@ def _next_revision(new: Values) -> Values:
 
 
 def _store_documents(session: Session, rows: FromClause) -> Changes:
-    return merge(
+    changes = merge(
         session,
         Document,
         rows,
@@ -38,14 +39,19 @@ def _store_documents(session: Session, rows: FromClause) -> Changes:
         on_update=_next_revision,
         never_cleared=["status"],
     )
+    if changes.updated:
+        note_change(session)
+    return changes
 
 
 def _notes_on_documents(session: Session, rows: FromClause) -> list[str]:
     """What won't be mailed would otherwise show only as an empty digest."""
 
-    def counted(column: InstrumentedAttribute[str], condition: ColumnElement[bool]) -> str:
-        query = select(column, func.count()).join(rows, rows.c.document_id == Document.key).where(condition)
-        counts = session.execute(query.group_by(column).order_by(column).limit(EXAMPLES))
+    def counted(column: SQLColumnExpression[str], condition: ColumnElement[bool]) -> str:
+        query: Select[str, int] = select(column.label("value"), func.count()).join(
+            rows, rows.c.document_id == Document.key
+        )
+        counts = session.execute(query.where(condition).group_by("value").order_by("value").limit(EXAMPLES))
         return ", ".join(f"{value} ({count:,})" for value, count in counts)
 
     kinds, notes = current_settings().digest.kinds, []
@@ -53,6 +59,13 @@ def _notes_on_documents(session: Session, rows: FromClause) -> list[str]:
         notes.append(f"Kinds that are not recommended, since digest.kinds is {', '.join(kinds)}: {others}.")
     if unpublished := counted(Document.status, Document.status != PUBLISHED):
         notes.append(f"Not mailed, since their status is not “published”: {unpublished}.")
+    visibility = Document.attributes["visibility"].as_string()
+    if members := counted(
+        visibility, visibility.not_in(["public", "everyone"]) & (Document.status == PUBLISHED)
+    ):
+        notes.append(
+            f"Mailed to everyone unless a rule says otherwise, though their visibility is: {members}."
+        )
     if early := session.scalar(select(func.count()).where(rows.c.published_at > clock.now())):
         notes.append(f"Dated in the future, and not mailed before then: {early:,}.")
     return notes
@@ -85,8 +98,17 @@ DOCUMENTS = Importer(
         Column("body", from_html(TEXT), aliases=("text", "content", "post content", "contenu", "texte")),
         Column("language", LANGUAGE, aliases=("lang", "locale", "langue")),
         Column("topic", from_html(short_text(200)), aliases=("category", "theme", "catégorie")),
+        Column("summary", from_html(TEXT), aliases=("excerpt", "post excerpt", "custom excerpt", "résumé")),
+        Column("image_url", LINK, aliases=("feature image", "featured image url")),
+        Column(
+            "expires_at",
+            TIMESTAMP,
+            aliases=("expires", "expiry date", "expiration date", "date d'expiration"),
+        ),
         *STATUS_COLUMNS,
     ],
+    attributes=True,
+    also_attributes=["visibility", "state"],
     key=["document_id"],
     own_ids=KNOWN_DOCUMENT,
     prepare=with_one_status,

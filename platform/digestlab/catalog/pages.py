@@ -1,9 +1,14 @@
-from flask import Blueprint, abort, render_template, request
+from flask import Blueprint, abort, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
 from sqlalchemy import and_, func, select
 
+from digestlab.catalog import withdrawals
 from digestlab.catalog.tables import Document
 from digestlab.database import current_session
 from digestlab.database.search import has_text
+from digestlab.errors import InputError
+from digestlab.newsletters import pins
+from digestlab.newsletters.lookup import get_newsletter
 from digestlab.web.paging import page_of
 
 pages = Blueprint("catalog", __name__, url_prefix="/documents", template_folder="templates")
@@ -22,7 +27,42 @@ def index() -> str:
     return render_template("catalog/index.html", page=page, total=total)
 
 
-@pages.get("/<int:document_id>")
-def show(document_id: int) -> str:
-    document = current_session().get(Document, document_id) or abort(404, "There is no such document.")
-    return render_template("catalog/show.html", document=document)
+@pages.route("/<int:document_id>", methods=["GET", "POST"])
+def show(document_id: int) -> ResponseReturnValue:
+    session, status = current_session(), 200
+    document = session.get(Document, document_id) or abort(404, "There is no such document.")
+    if request.method == "POST":
+        try:
+            flash(_change(document))
+            return redirect(url_for(".show", document_id=document_id))
+        except InputError as error:
+            flash(error.message, "error")
+            status = error.status
+    html = render_template(
+        "catalog/show.html",
+        document=document,
+        unavailable=withdrawals.why_unavailable(document),
+        pins=[pin for pin in pins.all_pins(session) if pin.document is document],
+    )
+    return html, status
+
+
+def _change(document: Document) -> str:
+    session, form = current_session(), request.form
+    newsletter = get_newsletter(session, form.get("newsletter"))
+    match form["action"]:
+        case "withdraw":
+            withdrawals.withdraw(session, document, form.get("redirect_url"))
+            return "It is out of every email that has not yet left."
+        case "restore":
+            withdrawals.restore(session, document)
+            return "The withdrawal is undone."
+        case "pin":
+            pins.pin(
+                session, newsletter, document, form.get("position", 0, int), pins.parse_end(form.get("until"))
+            )
+            return "It is pinned, from the next send on."
+        case "unpin":
+            pins.unpin(session, newsletter, document)
+            return "It is no longer pinned."
+    raise InputError("That form is not on this page.")

@@ -1,5 +1,6 @@
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint, text
 from sqlalchemy.ext.hybrid import hybrid_property
@@ -8,6 +9,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from digestlab.database.columns import Base, BigId
 
 PUBLISHED = "published"
+_REDIRECTED = text("redirect_url IS NOT NULL")
 
 
 class Relation(StrEnum):
@@ -17,6 +19,7 @@ class Relation(StrEnum):
 
 class Document(Base):
     __tablename__ = "documents"
+    __table_args__ = (Index(None, "withdrawn_at", postgresql_where=_REDIRECTED, sqlite_where=_REDIRECTED),)
 
     id: Mapped[int] = mapped_column(primary_key=True)
     # The team's own id, which files, commands and the API call `document_id`.
@@ -30,12 +33,30 @@ class Document(Base):
     topic: Mapped[str | None]
     # In the team's own word, such as `draft`, unless it is `PUBLISHED`. No other is mailed.
     status: Mapped[str] = mapped_column(server_default=PUBLISHED)
+    summary: Mapped[str | None]
+    image_url: Mapped[str | None]
+    # The other columns of the team's file.
+    attributes: Mapped[dict[str, Any]] = mapped_column(server_default=text("'{}'"))
+    expires_at: Mapped[datetime | None]
+    # By an operator. No import undoes it.
+    withdrawn_at: Mapped[datetime | None]
+    # Where tracked links to it lead while it is withdrawn.
+    redirect_url: Mapped[str | None]
     # Raised whenever the title, body or language changes, so that what was derived from them is redone.
     revision: Mapped[int] = mapped_column(server_default="1")
 
     @hybrid_property
     def is_published(self) -> bool:
         return self.status == PUBLISHED
+
+
+class CatalogRevision(Base):
+    """One row, raised by each change to the documents or the rules, so that running sends notice it."""
+
+    __tablename__ = "catalog_revision"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    number: Mapped[int]
 
 
 class Read(Base):

@@ -13,9 +13,11 @@ from digestlab.catalog.tables import Document
 from digestlab.errors import InputError
 from digestlab.evaluation.encoders import tuned_encoders
 from digestlab.evaluation.requests import COMPARED_BY_DEFAULT, ReplayRequest, as_input_errors
+from digestlab.newsletters.rules import conditions_of
+from digestlab.newsletters.settings import current_newsletter
 from digestlab.progress import Progress, silent
 from digestlab.recommending.corpus import StoredCorpus
-from digestlab.recommending.fitting import settings_of
+from digestlab.recommending.fitting import recipe_settings
 from digestlab.recommending.histories import READERS_IN_A_SAMPLE, load_users, sample_readers
 from digestlab.recommending.recipes import Recipe, make_recipe
 from digestlab.settings import current_settings
@@ -44,12 +46,15 @@ def run_replay(session: Session, request: ReplayRequest, progress: Progress = si
         request.min_history,
         digest_reads=not request.without_digest_reads,
         question=Question(request.protocol),
+        rules=[condition.check for condition in conditions_of(session, current_newsletter(session)).values()],
     )
     progress("Loading reads")
     corpus = StoredCorpus(session, progress)
     users = load_users(corpus, sample_readers(session, END_OF_TIME), END_OF_TIME)
     with as_input_errors():
-        contenders = {name: Contender(recipe.kind, settings_of(recipe)) for name, recipe in recipes.items()}
+        contenders = {
+            name: Contender(recipe.kind, recipe_settings(recipe)) for name, recipe in recipes.items()
+        }
         board = scoreboard(replay(corpus, users, contenders, protocol, progress))
 
     warnings = list(_look_ahead_warnings(recipes, start))

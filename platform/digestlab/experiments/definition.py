@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from digestlab.errors import InputError
 from digestlab.experiments.plan import Plan
 from digestlab.experiments.tables import Arm, ExperimentKind
-from digestlab.newsletters.treatments import Treatment
+from digestlab.experiments.treatments import Treatment
 from digestlab.quotations.models import require_model
 from digestlab.recommending.recipes import make_recipe
 
@@ -56,6 +56,8 @@ class Definition(BaseModel):
 
     key: Name
     kind: ExperimentKind = ExperimentKind.AB
+    newsletter: Name | None = None
+    """Its key, if it is not the default one."""
     arms: list[ArmDefinition] = Field(min_length=2, max_length=MOST_ARMS)
     """The first is the control."""
     plan: Plan = Plan()

@@ -21,6 +21,7 @@ class ExperimentDescription(BaseModel):
     """`rolled_out` names the arm that is now the default, if one of these is."""
 
     key: str
+    newsletter: str
     kind: ExperimentKind
     state: ExperimentState
     arms: list[ArmDescription]
@@ -42,6 +43,7 @@ def describe(session: Session, experiment: Experiment) -> ExperimentDescription:
         warnings.append(f"“{rolled_out}” is the default. {reach}")
     return ExperimentDescription(
         key=experiment.key,
+        newsletter=experiment.newsletter.key,
         kind=experiment.kind,
         state=experiment.state,
         arms=[

@@ -18,6 +18,7 @@ from digestlab.experiments.enrolment import discard_groups
 from digestlab.experiments.lookup import audit_subject, get_experiment
 from digestlab.experiments.plan import Plan, plan_of
 from digestlab.experiments.tables import Arm, Experiment, ExperimentKind, ExperimentState
+from digestlab.newsletters.lookup import get_newsletter
 
 
 def create_experiment(session: Session, definition: Definition) -> Experiment:
@@ -26,13 +27,21 @@ def create_experiment(session: Session, definition: Definition) -> Experiment:
             raise ConflictError(f"There is already an experiment “{definition.key}”.")
         source = get_experiment(session, definition.groups_from) if definition.groups_from else None
         plan = _checked_plan(session, definition.plan, source)
+        newsletter = get_newsletter(
+            session, definition.newsletter or (source.newsletter.key if source else None)
+        )
         if source is None:
-            require_audience(session, plan)
+            require_audience(session, plan, newsletter)
+        elif source.newsletter is not newsletter:
+            raise InputError(
+                f"The groups of “{source.key}” are those of the newsletter “{source.newsletter}”."
+            )
         if definition.kind is ExperimentKind.INTERLEAVING and plan.guardrails == Plan().guardrails:
             plan = plan.model_copy(update={"guardrails": {}})  # It has no control to hold them against.
         experiment = Experiment(
             key=definition.key,
             kind=definition.kind,
+            newsletter=newsletter,
             seed=secrets.randbelow(LARGEST_SEED) if definition.seed is None else definition.seed,
             plan=plan.model_dump(mode="json"),
             groups_from_id=source.id if source else None,
@@ -66,7 +75,7 @@ def change_draft(
         source, old = experiment.groups_from, plan_of(experiment)
         new = _checked_plan(session, plan or old, source)
         if new.audience != old.audience:
-            require_audience(session, new)
+            require_audience(session, new, experiment.newsletter)
         changed = {name: value for name, value in new if value != getattr(old, name)}
         revised = experiment.arms
         if arms is not None:

@@ -8,9 +8,9 @@ from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
 from digestlab import clock
+from digestlab.audience.attributes import attribute
 from digestlab.audience.tables import User
 from digestlab.database.bulk import copy_in, copy_out, refresh_statistics
-from digestlab.experiments.eligibility import attribute
 from digestlab.experiments.lineage import ancestry, history_cutoff
 from digestlab.experiments.plan import plan_of
 from digestlab.experiments.tables import Arm, Assignment, Experiment

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import ColumnElement, delete, func, select
 from sqlalchemy.orm import Session
 
 from digestlab import clock
@@ -72,7 +72,7 @@ def enrol_late_joiners(session: Session, progress: Progress = silent) -> None:
 
 def enrol(session: Session, experiment: Experiment, progress: Progress) -> int:
     """Assign whoever is free and in the audience, within the caller's `exclusive_change`."""
-    who = is_in_audience(plan_of(experiment)) & ~is_assigned_in([experiment, *rivals(session, experiment)])
+    who = _in_audience(session, experiment) & ~is_assigned_in([experiment, *rivals(session, experiment)])
     added = assign(session, experiment, who, sends_made(session, experiment) + 1, progress)
     if not experiment.users:
         raise ConflictError(_why_nobody(session, experiment))
@@ -95,11 +95,17 @@ def discard_groups(session: Session, experiment: Experiment) -> None:
 def rivals(session: Session, experiment: Experiment) -> list[Experiment]:
     """The running experiments whose users it can't have. A follow-up may be made while its source runs."""
     allowed = [experiment] if experiment.has_started else family(experiment)
-    return [running for running in running_experiments(session) if running not in allowed]
+    return [
+        running for running in running_experiments(session, experiment.newsletter) if running not in allowed
+    ]
+
+
+def _in_audience(session: Session, experiment: Experiment) -> ColumnElement[bool]:
+    return is_in_audience(session, plan_of(experiment), experiment.newsletter)
 
 
 def _held_elsewhere(session: Session, experiment: Experiment) -> int:
-    held = is_in_audience(plan_of(experiment)) & is_assigned_in(rivals(session, experiment))
+    held = _in_audience(session, experiment) & is_assigned_in(rivals(session, experiment))
     return session.scalars(select(func.count()).where(held & ~is_assigned_in([experiment]))).one()
 
 

@@ -23,6 +23,7 @@ from digestlab.experiments.lineage import history_cutoff
 from digestlab.experiments.lookup import audit_subject
 from digestlab.experiments.routing import running_experiments
 from digestlab.experiments.tables import Assignment, Experiment, ExperimentState
+from digestlab.newsletters.settings import settings_of
 from digestlab.progress import Progress, silent
 from digestlab.record.history import counts_by_user, past_deliveries
 from digestlab.tracking.outcomes import settle
@@ -44,7 +45,8 @@ def start(
     require_unstarted(experiment, "it can't start again")
     _require_free_users(session, experiment)
     # Fitting is slow and commits, so it comes before the lock, and both conditions are tested again under it.
-    treatments = [arm.treatment.frozen(session, as_of, progress) for arm in experiment.arms]
+    with settings_of(experiment.newsletter):
+        treatments = [arm.treatment.frozen(session, as_of, progress) for arm in experiment.arms]
     with exclusive_change(session):
         require_unstarted(experiment, "it can't start again")
         enrol(session, experiment, progress)
@@ -81,7 +83,7 @@ def mark_stopped(session: Session, experiment: Experiment) -> None:
 
 
 def _require_free_users(session: Session, experiment: Experiment) -> None:
-    for other in running_experiments(session):
+    for other in running_experiments(session, experiment.newsletter):
         in_both = (
             select(func.count())
             .select_from(User)

@@ -19,6 +19,7 @@ from digestlab.experiments.plan import Plan, plan_of
 from digestlab.experiments.routing import running_experiments
 from digestlab.experiments.tables import Experiment
 from digestlab.metrics.registry import RATES, statistic
+from digestlab.newsletters.settings import current_newsletter, settings_of
 from digestlab.record.history import counts_by_user, past_deliveries
 from digestlab_analysis import Aggregates, AnalysisError, Baseline, Forecast, forecast
 
@@ -57,7 +58,7 @@ def outlook(
 ) -> Outlook:
     """For the plan's audience or, given `groups`, for the users whom that experiment has."""
     require_attributes(session, plan.audience)
-    who, share = taking_part(plan, groups)
+    who, share = taking_part(session, plan, groups)
     prefer_indexes(session)
     sample, audience = _sample_of(session, who)
     others = [other for other in running_experiments(session) if other is not groups]
@@ -90,7 +91,8 @@ def outlook_of(
     require_groups_to_compare(experiment)
     own = plan_of(experiment)
     groups = groups_of(experiment) if (plan.audience, plan.share) == (own.audience, own.share) else None
-    return outlook(session, plan, weights or [arm.weight for arm in experiment.arms], lift, power, groups)
+    with settings_of(experiment.newsletter):
+        return outlook(session, plan, weights or [arm.weight for arm in experiment.arms], lift, power, groups)
 
 
 def require_groups_to_compare(experiment: Experiment) -> None:
@@ -103,11 +105,11 @@ def groups_of(experiment: Experiment) -> Experiment | None:
     return experiment if experiment.users else experiment.groups_from
 
 
-def taking_part(plan: Plan, groups: Experiment | None) -> tuple[ColumnElement[bool], float]:
+def taking_part(session: Session, plan: Plan, groups: Experiment | None) -> tuple[ColumnElement[bool], float]:
     """The users whose opens and clicks could count, and the share of them that would."""
     if groups:
         return is_mailable() & is_trackable() & is_assigned_in([groups]), 1.0
-    return is_in_audience(plan) & is_trackable(), plan.share
+    return is_in_audience(session, plan, current_newsletter(session)) & is_trackable(), plan.share
 
 
 def _sample_of(session: Session, who: ColumnElement[bool]) -> tuple[list[int], int]:

@@ -16,6 +16,7 @@ from digestlab.experiments.plan import Plan, plan_of
 from digestlab.experiments.planner import groups_of, require_groups_to_compare, taking_part
 from digestlab.experiments.tables import Experiment
 from digestlab.metrics.registry import RATES
+from digestlab.newsletters.settings import settings_of
 from digestlab.progress import Progress, silent
 from digestlab.record.history import email_conditions, past_deliveries
 from digestlab.tracking.outcomes import settle
@@ -30,7 +31,8 @@ def replay(session: Session, experiment: Experiment, runs: int = 500, progress: 
     require_groups_to_compare(experiment)
     settle(session, progress)
     plan = plan_of(experiment)
-    who, share = taking_part(plan, groups_of(experiment))
+    with settings_of(experiment.newsletter):
+        who, share = taking_part(session, plan, groups_of(experiment))
     emails = past_deliveries(history_cutoff(experiment))
     progress("Reading past sends")
     latest = select(emails.c.send).join_from(emails, User, User.id == emails.c.user_id).where(who)

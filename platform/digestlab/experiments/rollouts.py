@@ -7,15 +7,16 @@ from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.audience.tables import User
-from digestlab.audience.users import is_mailable
 from digestlab.audit.log import record
 from digestlab.errors import ConflictError
 from digestlab.experiments.changes import ReasonNeededError, exclusive_change, stated_reason
 from digestlab.experiments.eligibility import is_assigned_in
 from digestlab.experiments.lifecycle import mark_stopped
 from digestlab.experiments.lookup import audit_subject
-from digestlab.experiments.routing import rollout_in_force, running_experiments
+from digestlab.experiments.routing import rollout_in_force, rollouts_in_force, running_experiments
 from digestlab.experiments.tables import Arm, Experiment, ExperimentState, Rollout
+from digestlab.newsletters.audiences import receives
+from digestlab.newsletters.tables import Newsletter
 from digestlab_analysis import Decision, Verdict
 
 
@@ -34,16 +35,16 @@ def required_reason(arm: Arm, verdict: Verdict, reason: str | None) -> str | Non
     return reason
 
 
-def earlier_rollout(session: Session) -> Rollout | None:
+def earlier_rollout(session: Session, newsletter: Newsletter) -> Rollout | None:
     """The one that undoing the rollout in force would bring back."""
-    return session.scalar(select(Rollout).filter_by(undone_at=None).order_by(Rollout.id.desc()).offset(1))
+    return next(reversed(rollouts_in_force(session, newsletter)[:-1]), None)
 
 
 def roll_out(session: Session, arm: Arm, verdict: Verdict, reason: str | None = None) -> None:
     """Make a started experiment's arm the default. The experiment stops, or its users would not get it."""
     reason = required_reason(arm, verdict, reason)
     with exclusive_change(session):
-        current = rollout_in_force(session)
+        current = rollout_in_force(session, arm.experiment.newsletter)
         if current and current.arm_id == arm.id:
             raise ConflictError(f"“{arm.name}” is the default already.")
         if arm.experiment.state is ExperimentState.RUNNING:
@@ -56,7 +57,7 @@ def roll_out(session: Session, arm: Arm, verdict: Verdict, reason: str | None = 
 def undo_rollout(session: Session, experiment: Experiment) -> None:
     """Bring back the default from before. The experiment stays stopped."""
     with exclusive_change(session):
-        current = rollout_in_force(session)
+        current = rollout_in_force(session, experiment.newsletter)
         if current is None:
             raise ConflictError("No rollout is in force.")
         if current.arm.experiment is not experiment:
@@ -82,9 +83,9 @@ class Reach:
 
 def default_reach(session: Session, stopping: Experiment) -> Reach:
     """As it is once this experiment has stopped."""
-    others = [other for other in running_experiments(session) if other is not stopping]
+    others = [other for other in running_experiments(session, stopping.newsletter) if other is not stopping]
     counts = select(func.count(), *(func.count().filter(is_assigned_in([other])) for other in others))
-    everyone, *held = session.execute(counts.select_from(User).where(is_mailable())).one()
+    everyone, *held = session.execute(counts.select_from(User).where(receives(stopping.newsletter))).one()
     return Reach(
         everyone - sum(held), {other.key: users for other, users in zip(others, held, strict=True) if users}
     )

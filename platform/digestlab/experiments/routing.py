@@ -1,4 +1,7 @@
-"""What each user is to be sent: their arm in a running experiment, or else the default."""
+"""What each user is to be sent: their arm in a running experiment, or else the default.
+
+Where no newsletter is given, it is the one being worked on.
+"""
 
 from collections.abc import Sequence
 
@@ -7,44 +10,57 @@ from sqlalchemy.orm import Session
 
 from digestlab.audience.tables import User
 from digestlab.experiments.tables import Arm, Assignment, Experiment, ExperimentKind, ExperimentState, Rollout
-from digestlab.newsletters.treatments import Treatment
+from digestlab.experiments.treatments import Treatment
+from digestlab.newsletters.settings import current_newsletter, settings_of
+from digestlab.newsletters.tables import DEFAULT_ID, Newsletter
 from digestlab.recommending.recipes import make_recipe
 from digestlab.recommending.survey import Demand
-from digestlab.settings import current_settings
 
 
-def running_experiments(session: Session) -> Sequence[Experiment]:
+def running_experiments(session: Session, newsletter: Newsletter | None = None) -> Sequence[Experiment]:
     """Oldest first, which is the order in which they take late joiners."""
-    running = select(Experiment).filter_by(state=ExperimentState.RUNNING)
+    running = select(Experiment).filter_by(
+        state=ExperimentState.RUNNING, newsletter_id=_id(session, newsletter)
+    )
     return session.scalars(running.order_by(Experiment.started_at, Experiment.id)).all()
 
 
-def running_assignments() -> Select[int, int]:
+def running_assignments(newsletter_id: int = DEFAULT_ID) -> Select[int, int]:
     """The `user_id` and `arm_id` of everyone in a running experiment. Nobody is in two."""
-    running = select(Experiment.id).filter_by(state=ExperimentState.RUNNING)
+    running = select(Experiment.id).filter_by(state=ExperimentState.RUNNING, newsletter_id=newsletter_id)
     return select(Assignment.user_id, Assignment.arm_id).where(Assignment.experiment_id.in_(running))
 
 
-def current_arm(session: Session, user_id: int) -> Arm | None:
-    assignment = session.execute(running_assignments().where(Assignment.user_id == user_id)).first()
+def current_arm(session: Session, user_id: int, newsletter: Newsletter | None = None) -> Arm | None:
+    own = running_assignments(_id(session, newsletter)).where(Assignment.user_id == user_id)
+    assignment = session.execute(own).first()
     return session.get(Arm, assignment.arm_id) if assignment else None
 
 
-def rollout_in_force(session: Session) -> Rollout | None:
-    return session.scalar(select(Rollout).filter_by(undone_at=None).order_by(Rollout.id.desc()).limit(1))
+def rollouts_in_force(session: Session, newsletter: Newsletter | None = None) -> Sequence[Rollout]:
+    """Oldest first."""
+    own = select(Rollout).filter_by(undone_at=None).join(Arm).join(Experiment)
+    return session.scalars(
+        own.where(Experiment.newsletter_id == _id(session, newsletter)).order_by(Rollout.id)
+    ).all()
+
+
+def rollout_in_force(session: Session, newsletter: Newsletter | None = None) -> Rollout | None:
+    return next(reversed(rollouts_in_force(session, newsletter)), None)
 
 
 def rolled_out_arm(session: Session, experiment: Experiment) -> str | None:
     """The name of the experiment's arm that is the default, if one is."""
-    rollout = rollout_in_force(session)
+    rollout = rollout_in_force(session, experiment.newsletter)
     return rollout.arm.name if rollout and rollout.arm.experiment_id == experiment.id else None
 
 
-def default_treatment(session: Session) -> Treatment:
+def default_treatment(session: Session, newsletter: Newsletter | None = None) -> Treatment:
     """What users in no experiment get: the arm that was rolled out, or else the configured recommender."""
-    if rollout := rollout_in_force(session):
+    if rollout := rollout_in_force(session, newsletter):
         return rollout.treatment
-    return Treatment(recipe=make_recipe(session, current_settings().digest.recommender))
+    with settings_of(newsletter or current_newsletter(session)) as settings:
+        return Treatment(recipe=make_recipe(session, settings.digest.recommender))
 
 
 def demands(session: Session, names: Sequence[str]) -> list[Demand]:
@@ -65,3 +81,7 @@ def demands(session: Session, names: Sequence[str]) -> list[Demand]:
 
 def treatment_for(session: Session, arm: Arm | None) -> Treatment:
     return arm.treatment if arm else default_treatment(session)
+
+
+def _id(session: Session, newsletter: Newsletter | None) -> int:
+    return (newsletter or current_newsletter(session)).id

@@ -6,7 +6,8 @@ from sqlalchemy import BigInteger, ForeignKey, UniqueConstraint, text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from digestlab.database.columns import Base, Validated
-from digestlab.newsletters.treatments import Treatment
+from digestlab.experiments.treatments import Treatment
+from digestlab.newsletters.tables import OfNewsletter
 
 
 class ExperimentKind(StrEnum):
@@ -21,7 +22,7 @@ class ExperimentState(StrEnum):
     STOPPED = "stopped"
 
 
-class Experiment(Base):
+class Experiment(OfNewsletter, Base):
     __tablename__ = "experiments"
 
     id: Mapped[int] = mapped_column(primary_key=True)

@@ -1,13 +1,14 @@
 """What the API's bulk upserts share. Each feature declares its own route and the shape of its rows."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 from apiflask import HTTPError
-from pydantic import BaseModel, ConfigDict, Field, RootModel, StrictInt
+from pydantic import BaseModel, ConfigDict, Field, RootModel, StrictInt, field_validator
 from pydantic_core import to_jsonable_python
 
 from digestlab.database import current_session
+from digestlab.files.columns import fold
 from digestlab.files.options import ReadOptions
 from digestlab.importing.importer import Importer
 from digestlab.importing.pipeline import Handling, import_records
@@ -28,6 +29,26 @@ class BulkRow(BaseModel):
 
 
 Row = TypeVar("Row", bound=BulkRow)
+
+
+class AttributedRow(BulkRow):
+    importer: ClassVar[Importer]
+
+    attributes: dict[str, str | bool | int | float | None] = Field({}, description="Stored as text.")
+
+    @field_validator("attributes")
+    @classmethod
+    def _apart_from_the_fields(cls, attributes: dict[str, Any]) -> dict[str, Any]:
+        own = (
+            column.name for column in cls.importer.columns if column.name not in cls.importer.also_attributes
+        )
+        taken = {*map(fold, own), ""}
+        if clash := [name for name in attributes if fold(name) in taken]:
+            raise ValueError(f"“{clash[0]}” can't be the name of an attribute")
+        return attributes
+
+    def record(self) -> Mapping[str, Any]:
+        return self.model_dump(exclude={"attributes"}) | self.attributes
 
 
 class Bulk(BaseModel, Generic[Row]):

@@ -69,6 +69,9 @@ class Importer:
     """Settle rows that share a key and differ, by keeping the one in which this column is greatest."""
     attributes: bool = False
     """Gather the file's other columns in a JSON column, `attributes`, rather than leave them unread."""
+    also_attributes: Sequence[str] = ()
+    """Columns of its own that are kept among the attributes too."""
+
     notes: Callable[[Session, FromClause], list[str]] = lambda session, rows: []
     """What else the operator should know of the same rows, once they are stored."""
     own_ids: Reference | None = None

@@ -88,11 +88,14 @@ def _prepared(importer: Importer, batch: Batch) -> pd.DataFrame:
 
 def _frame(importer: Importer, batch: Batch, empty_clears: bool) -> pd.DataFrame:
     frame = _prepared(importer, batch).assign(line=batch.lines.to_numpy())
-    if batch.others.num_columns:
-        named = batch.others.rename_columns(attribute_names(batch.others.column_names))
+    named = dict(zip(attribute_names(batch.others.column_names), batch.others.columns, strict=True))
+    for name in importer.also_attributes:
+        if name in batch.values.column_names and batch.values[name].null_count < len(frame):
+            named[name] = batch.values[name]
+    if named:
         frame["attributes"] = [
             {name: value for name, value in row.items() if empty_clears or value is not None}
-            for row in named.to_pylist()
+            for row in pa.table(named).to_pylist()
         ]
     return frame
 

@@ -16,7 +16,7 @@ from digestlab.errors import ConflictError, InputError
 from digestlab.mail.addresses import Sender
 from digestlab.mail.mime import one_line
 from digestlab.mail.tables import SavedServer
-from digestlab.settings import current_settings
+from digestlab.settings import current_settings, is_overridden
 from digestlab.settings.keys import secret_keys
 
 _PORTS = {"smtp": 587, "smtps": 465}
@@ -83,7 +83,7 @@ def current_server(session: Session) -> Server | None:
 
 def current_sender(session: Session) -> Sender:
     settings = current_settings().mail
-    saved = None if settings.url else _saved(session)
+    saved = None if settings.url or is_overridden("mail.sender") else _saved(session)
     return Sender.parse(saved.sender if saved else settings.sender)
 
 

@@ -1,1 +1,1 @@
-"""What a mailing is made of, apart from any one send of it."""
+"""Recurring mailings: whom each is for, its own settings, and the rules on who may get what."""

@@ -9,10 +9,13 @@ from digestlab.audience.tables import User
 from digestlab.audience.users import find_user
 from digestlab.database import current_session
 from digestlab.errors import NotStoredError
-from digestlab.experiments.routing import current_arm, treatment_for
+from digestlab.experiments.routing import current_arm, default_treatment
 from digestlab.experiments.tables import ExperimentKind
 from digestlab.jobs.api import describe_job
 from digestlab.jobs.lifecycle import start_job
+from digestlab.newsletters.lookup import get_newsletter
+from digestlab.newsletters.settings import settings_of
+from digestlab.newsletters.tables import Newsletter
 from digestlab.recommending.recipes import Recipe
 from digestlab.recommending.suggestions import Suggestion, suggest
 
@@ -37,15 +40,21 @@ class Recommendations(UserArm):
     items: list[Suggestion] = Field(description="Best first.")
 
 
-class RecommendationsQuery(BaseModel):
+class ArmQuery(BaseModel):
+    newsletter: str | None = Field(None, description="Its key, if it is not the default one.")
+
+
+class RecommendationsQuery(ArmQuery):
     as_of: AwareDatetime | None = Field(None, description="Only earlier reads and documents count.")
 
 
 @api.get("/users/<path:user_id>/arm")
+@api.input(ArmQuery, location="query")
 @api.output(UserArm)
-def show_arm(user_id: str) -> UserArm:
+def show_arm(user_id: str, query_data: ArmQuery) -> UserArm:
     """Get a user's current arm. Asking assigns nobody."""
-    return _arm_and_recipe(find_user(current_session(), user_id))[0]
+    session = current_session()
+    return _arm_and_recipe(find_user(session, user_id), get_newsletter(session, query_data.newsletter))[0]
 
 
 @api.get("/users/<path:user_id>/recommendations")
@@ -56,20 +65,30 @@ def show_recommendations(user_id: str, query_data: RecommendationsQuery) -> Reco
     """Get what the recommender of a user's arm would mail them. It counts as no send."""
     session, as_of = current_session(), query_data.as_of and clock.as_utc(query_data.as_of)
     user = find_user(session, user_id)
-    arm, recipe = _arm_and_recipe(user)
+    newsletter = get_newsletter(session, query_data.newsletter)
+    arm, recipe = _arm_and_recipe(user, newsletter)
     try:
-        items = suggest(session, user.id, recipe, as_of, stored_only=True)
+        with settings_of(newsletter):
+            items = suggest(session, user.id, recipe, as_of, stored_only=True)
     except NotStoredError:
         title = "Prepare a user's list"
-        job = start_job(session, "prepare list", title, user_id=user.id, recipe=recipe, as_of=as_of)
+        job = start_job(
+            session,
+            "prepare list",
+            title,
+            user_id=user.id,
+            recipe=recipe,
+            as_of=as_of,
+            newsletter=newsletter.key,
+        )
         return make_response(describe_job(job).model_dump(mode="json"), 202)
     return Recommendations(**arm.model_dump(), items=items)
 
 
-def _arm_and_recipe(user: User) -> tuple[UserArm, Recipe]:
-    arm = current_arm(current_session(), user.id)
+def _arm_and_recipe(user: User, newsletter: Newsletter) -> tuple[UserArm, Recipe]:
+    arm = current_arm(current_session(), user.id, newsletter)
     # Showing one side of an interleaving on a site would use up that side's items.
     own = arm if arm and arm.experiment.kind is ExperimentKind.AB else None
-    recipe = treatment_for(current_session(), own).recipe
+    recipe = (own.treatment if own else default_treatment(current_session(), newsletter)).recipe
     names = {"experiment": arm and arm.experiment.key, "arm": own and own.name, "recommender": recipe.name}
     return UserArm.model_validate({"user_id": user.key, **names}), recipe

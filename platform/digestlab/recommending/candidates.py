@@ -6,7 +6,8 @@ from sqlalchemy import ColumnElement, and_, exists, func, select
 from sqlalchemy.orm import Session
 
 from digestlab import clock, formats
-from digestlab.catalog.tables import PUBLISHED, Document
+from digestlab.catalog.tables import Document
+from digestlab.catalog.withdrawals import is_available
 from digestlab.errors import InputError
 from digestlab.settings import current_settings
 
@@ -22,7 +23,7 @@ def is_candidate(as_of: datetime) -> ColumnElement[bool]:
     return and_(
         Document.published_at >= window_start(as_of),
         Document.published_at < min(as_of, clock.now()),
-        Document.status == PUBLISHED,
+        is_available(max(as_of, clock.now())),
         Document.kind.in_(current_settings().digest.kinds),
     )
 
@@ -33,7 +34,7 @@ def why_no_candidates(session: Session, as_of: datetime) -> str | None:
     if session.scalar(select(exists().where(is_candidate(as_of)))):
         return None
     kinds = " or ".join(digest.kinds)
-    mailable = Document.kind.in_(digest.kinds), Document.status == PUBLISHED
+    mailable = Document.kind.in_(digest.kinds), is_available(clock.now())
     latest = session.scalar(select(func.max(Document.published_at)).where(*mailable))
     if latest is None:
         return f"There are no candidates: no published document of kind {kinds} has been imported."

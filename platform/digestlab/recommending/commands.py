@@ -7,8 +7,18 @@ from rich.filesize import decimal
 from digestlab import clock, formats
 from digestlab.database import current_session
 from digestlab.errors import InputError
+from digestlab.newsletters.lookup import get_newsletter
+from digestlab.newsletters.settings import settings_of
 from digestlab.settings import current_settings
-from digestlab.terminal import Moment, json_option, print_json, print_table, terminal_progress, warn
+from digestlab.terminal import (
+    Moment,
+    json_option,
+    newsletter_option,
+    print_json,
+    print_table,
+    terminal_progress,
+    warn,
+)
 
 # The feature's logic is imported inside each command, so that `--help` doesn't wait for SciPy.
 
@@ -24,9 +34,15 @@ as_of_option = click.option(
 @click.option("--recommender", "names", multiple=True, metavar="NAME", help="Repeat it to compare several.")
 @click.option("--set", "changes", multiple=True, metavar="SETTING=VALUE", help="Change one of its settings.")
 @as_of_option
+@newsletter_option
 @json_option
 def recommend(
-    user_id: str, names: tuple[str, ...], changes: tuple[str, ...], as_of: datetime | None, as_json: bool
+    user_id: str,
+    names: tuple[str, ...],
+    changes: tuple[str, ...],
+    as_of: datetime | None,
+    newsletter_key: str | None,
+    as_json: bool,
 ) -> None:
     """Show a user's list, with the reason for each item."""
     from digestlab.audience.users import find_user
@@ -37,6 +53,7 @@ def recommend(
     if malformed := [change for change in changes if "=" not in change]:
         raise InputError(f"--set takes SETTING=VALUE, not “{malformed[0]}”.")
     session, overrides = current_session(), dict(change.split("=", 1) for change in changes)
+    click.get_current_context().with_resource(settings_of(get_newsletter(session, newsletter_key)))
     user = find_user(session, user_id)
     recipes = [
         make_recipe(session, name, overrides) for name in names or [current_settings().digest.recommender]
@@ -47,7 +64,7 @@ def recommend(
     if not any(lists.values()):
         warn(
             why_no_candidates(session, as_of or clock.now())
-            or "This user has read or was sent every candidate."
+            or "This user has read or was sent every candidate that they may get."
         )
     if as_json:
         print_json([asdict(item) | {"recommender": name} for name, items in lists.items() for item in items])

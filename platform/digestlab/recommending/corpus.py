@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sqlalchemy import case, select
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
+from digestlab.catalog.attributes import DESCRIPTION_COLUMNS, description
 from digestlab.catalog.tables import Document
 from digestlab.database.blocks import among, fetch_arrays, fetch_binary
 from digestlab.progress import Progress, silent
@@ -17,6 +18,7 @@ from digestlab.recommending.vector_store import vectors_of
 from digestlab_recommenders import EMPTY, Corpus
 from digestlab_recommenders import Document as Text
 from digestlab_recommenders.arrays import Floats, Integers, slices
+from digestlab_recommenders.attributes import Attributes
 from digestlab_recommenders.encoding import Encoder
 from digestlab_recommenders.terms.counting import TermCounts
 
@@ -51,6 +53,18 @@ class StoredCorpus(Corpus):
 
     def documents(self, positions: Integers) -> list[Text]:
         return [Text(*row) for row in self._rows(positions, Document.title, Document.body, Document.language)]
+
+    def attributes(self, positions: Integers) -> list[Attributes]:
+        ids = self.ids[positions].tolist()
+        found = {}
+        for batch in slices(len(ids), IDS_PER_QUERY):
+            query = select(Document.id, *DESCRIPTION_COLUMNS).where(
+                among(self.session, Document.id, ids[batch])
+            )
+            found.update(
+                {number: description(*row) for number, *row in self.session.connection().execute(query)}
+            )
+        return [found[document_id] for document_id in ids]
 
     def term_counts(self, positions: Integers) -> list[TermCounts]:
         return term_counts_of(self.session, self.ids[positions].tolist(), self.progress, self.stored_only)

@@ -1,6 +1,7 @@
 """Fit a recipe on the team's past, and freeze it so that an arm stays what it was at its start."""
 
 import hashlib
+from dataclasses import replace
 from datetime import UTC, datetime, time, timedelta
 from typing import Any
 
@@ -16,7 +17,7 @@ from digestlab.database.transactions import checkpoint
 from digestlab.errors import NotStoredError
 from digestlab.progress import Progress, silent
 from digestlab.recommending.corpus import StoredCorpus
-from digestlab.recommending.histories import load_users, sample_readers
+from digestlab.recommending.histories import load_emails, load_users, sample_readers
 from digestlab.recommending.models import keep_model, with_kept_model
 from digestlab.recommending.recipes import Recipe, failures_explained
 from digestlab.recommending.tables import FittedWeights
@@ -24,6 +25,7 @@ from digestlab_recommenders import Pool, Recommender, Settings, State, Trainable
 from digestlab_recommenders.semantic import EncoderSettings
 
 UNFROZEN_WEIGHTS_LAST = timedelta(days=7)
+EMAILS_FITTED_ON = timedelta(weeks=12)
 
 
 def freeze(
@@ -36,7 +38,7 @@ def freeze(
     if recipe.encoder or recipe.weights:
         return recipe
     with failures_explained(recipe.name):
-        settings = settings_of(recipe)
+        settings = recipe_settings(recipe)
         if isinstance(settings, EncoderSettings):
             keep_model(settings.encoder)
             recipe = recipe.model_copy(update={"encoder": settings.encoder.identity})
@@ -48,7 +50,7 @@ def freeze(
     return recipe
 
 
-def settings_of(recipe: Recipe) -> Settings:
+def recipe_settings(recipe: Recipe) -> Settings:
     settings = recipe.kind.settings_type.model_validate(recipe.settings)
     if recipe.encoder and isinstance(settings, EncoderSettings):
         return with_kept_model(settings, recipe.encoder)
@@ -61,12 +63,12 @@ def build(corpus: StoredCorpus, pool: Pool, recipe: Recipe) -> Recommender[Any]:
     if isinstance(recipe.kind, Trainable):
         key = recipe.weights or _fit(corpus, recipe, pool.as_of)
         state = safetensors.numpy.load(corpus.session.get_one(FittedWeights, key).safetensors)
-    return recipe.kind(settings_of(recipe), pool, state)
+    return recipe.kind(recipe_settings(recipe), pool, state)
 
 
 def _fit(corpus: StoredCorpus, recipe: Recipe, as_of: datetime) -> str:
     """The key of weights fitted on all that came before a day. They are stored, so a day costs one fit."""
-    session, settings = corpus.session, settings_of(recipe)
+    session, settings = corpus.session, recipe_settings(recipe)
     before = datetime.combine(as_of.astimezone(UTC), time.min, UTC)
     facts = (
         recipe.recommender,
@@ -84,9 +86,10 @@ def _fit(corpus: StoredCorpus, recipe: Recipe, as_of: datetime) -> str:
         raise NotStoredError(f"{recipe.name} must be fitted first.")
     corpus.progress(f"Fitting {recipe.name}")
     assert isinstance(recipe.kind, Trainable)
-    state = recipe.kind.fit(
-        settings, corpus, load_users(corpus, sample_readers(session, before), before), before
-    )
+    users = load_users(corpus, readers := sample_readers(session, before), before)
+    if recipe.kind.learns_from_emails:
+        users = replace(users, emails=load_emails(corpus, readers, before - EMAILS_FITTED_ON, before))
+    state = recipe.kind.fit(settings, corpus, users, before)
 
     # safetensors writes an array's buffer as it lies, whatever its strides.
     stored = safetensors.numpy.save({name: np.array(array, order="C") for name, array in state.items()})

@@ -1,19 +1,27 @@
 """Blocks of users with their reads, out of the database."""
 
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import cache, cached_property
+from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import exists, false, func, select
+from sqlalchemy import Text, cast, exists, false, func, select
 from sqlalchemy.orm import Session
 
+from digestlab.audience.attributes import PROFILE_COLUMNS, profile
 from digestlab.audience.tables import User
 from digestlab.catalog.tables import Read, Relation
-from digestlab.database.blocks import among, fetch_arrays
+from digestlab.database.blocks import among, fetch_arrays, fetch_binary
 from digestlab.recommending.corpus import StoredCorpus
+from digestlab.record.tables import Delivery, DeliveryState, Outcome, Send
 from digestlab_recommenders import EMPTY, Reads, Users
 from digestlab_recommenders.arrays import Integers, scramble
+from digestlab_recommenders.attributes import Attributes
+from digestlab_recommenders.users import Emails
 
 USERS_PER_BLOCK = 5_000
 READERS_IN_A_SAMPLE = 20_000
@@ -49,9 +57,64 @@ def load_users(
         from_digest,
     )
     known = reads.document != EMPTY
+    reads = reads if known.all() else reads[known]
     return Users(
-        [keys[user_id] for user_id in ids], reads if known.all() else reads[known], _sent(corpus, rows, sent)
+        [keys[user_id] for user_id in ids], reads, _sent(corpus, rows, sent), _Profiles(session, ids)
     )
+
+
+def load_emails(corpus: StoredCorpus, user_ids: Sequence[int], start: datetime, end: datetime) -> Emails:
+    """The users' tracked emails from a span of time, with what a person clicked in them, pins apart."""
+    session = corpus.session
+    sends = session.scalars(select(Send.id).where(Send.started_at >= start, Send.started_at < end)).all()
+    query = (
+        select(
+            Delivery.user_id,
+            Delivery.sent_at,
+            Delivery.items,
+            Delivery.pinned,
+            func.coalesce(Outcome.clicks, 0),
+        )
+        .outerjoin(Outcome, Outcome.delivery_id == Delivery.id)
+        .where(among(session, Delivery.user_id, user_ids), Delivery.send_id.in_(sends))
+        .where(Delivery.tracked, Delivery.state == DeliveryState.SENT, Delivery.sent_at < end)
+    )
+    if not sends or not (rows := session.connection().execute(query).all()):
+        return Emails.none()
+    users, times, lists, pinned, clicks = zip(*rows, strict=True)
+    ids = np.array(list(zip_longest(*lists, fillvalue=0))).T
+    is_pinned, is_clicked = (
+        np.array(bits)[:, None] >> np.arange(ids.shape[1]) & 1 == 1 for bits in (pinned, clicks)
+    )
+    documents = np.where(is_pinned, EMPTY, corpus.positions(ids))
+    sent_at = pd.DatetimeIndex(times).tz_localize(None).to_numpy("datetime64[us]")
+    user = pd.Index(user_ids).get_indexer(users).astype(np.int32)
+    return Emails(user, sent_at, documents, is_clicked & (documents != EMPTY))
+
+
+class _Profiles(Sequence[Attributes]):
+    """Users' attributes, fetched when a rule or a plug-in first looks."""
+
+    def __init__(self, session: Session, ids: list[int]) -> None:
+        self._session, self._ids = session, ids
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._rows[index]
+
+    def __iter__(self) -> Iterator[Attributes]:
+        return iter(self._rows)
+
+    @cached_property
+    def _rows(self) -> list[Attributes]:
+        """Users with the same cells share one profile, which is decoded once."""
+        cells = [cast(column, Text) for column in PROFILE_COLUMNS]
+        query = select(User.id, *cells).where(among(self._session, User.id, self._ids))
+        decoded = cache(lambda language, *texts: profile(language, *map(json.loads, texts)))
+        found = {user_id: decoded(*row) for user_id, *row in fetch_binary(self._session, query)}
+        return [found[user_id] for user_id in self._ids]
 
 
 def sample_readers(session: Session, before: datetime) -> list[int]:

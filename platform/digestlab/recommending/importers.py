@@ -13,7 +13,7 @@ from digestlab.files.values import KEYWORD
 from digestlab.importing.importer import Importer, Rule
 from digestlab.importing.merge import merge
 from digestlab.importing.report import Changes
-from digestlab.recommending.tables import ListItem
+from digestlab.recommending.tables import ListImport, ListItem
 from digestlab.settings import current_settings
 
 DEFAULT_NAME = "precomputed"
@@ -38,6 +38,9 @@ def _store(session: Session, rows: FromClause) -> Changes:
     rank = func.row_number().over(partition_by=owner, order_by=order)
     score = func.coalesce(rows.c.score, 1.0 / rank)
     ranked = select(rows.c.line, *rows.c[_SAME_ITEM], rank.label("rank"), score.label("score"))
+    for name in session.scalars(select(rows.c.recommender).distinct()).all():
+        session.merge(ListImport(recommender=name, imported_at=clock.now()))
+    session.flush()
     return merge(session, ListItem, ranked.subquery(), _SAME_ITEM)
 
 

@@ -1,64 +1,102 @@
-"""One digest's candidates, and the lists that any recipe makes of them for a block of users."""
+"""One digest's candidates, and the lists that any recipe makes of them. Every list is made here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sqlalchemy import func, select
+from sqlalchemy import Text, cast, exists, func, select
 from sqlalchemy.orm import Session
 
+from digestlab.audience.tables import User
 from digestlab.catalog.tables import Document, Read
 from digestlab.database.blocks import fetch_arrays
 from digestlab.database.bulk import copy_out
+from digestlab.newsletters.pins import pins_in_force
+from digestlab.newsletters.rules import MUTING, conditions_of
+from digestlab.newsletters.settings import current_newsletter
 from digestlab.progress import Progress, silent
-from digestlab.recommending.candidates import is_candidate
+from digestlab.recommending.candidates import is_candidate, window_start
 from digestlab.recommending.corpus import StoredCorpus
 from digestlab.recommending.fitting import build
-from digestlab.recommending.histories import SentItems, load_users
+from digestlab.recommending.histories import SentItems, load_emails, load_users
 from digestlab.recommending.recipes import Recipe, failures_explained
 from digestlab.settings import current_settings
-from digestlab_recommenders import EMPTY, Pool, Ranking, Recommender, Users, recommend
+from digestlab_recommenders import EMPTY, Pool, Ranking, Reads, Recommender, Users, recommend
 from digestlab_recommenders.arrays import Integers
+from digestlab_recommenders.lists import complete, sources
+from digestlab_recommenders.rules import Pin
+
+# How far back a recommender that learns from emails sees them, and the candidates' reads.
+LATELY = timedelta(days=29)
+ITEMS_WITH_A_REASON = 3
 
 
 @dataclass(frozen=True)
 class Lists:
     """For each user of a block, in the block's order."""
 
-    items: list[list[int]]  # Document ids, best first. Empty if the user has seen every candidate.
-    padded: list[int]  # How many of them, at the end, come from the popular-and-recent list.
+    items: list[list[int]]  # Document ids, best first. Empty if there is nothing that the user may get.
+    padded: list[int]  # How many of the unpinned ones, at the end, come from the popular-and-recent list.
+    pinned: list[int] = field(default_factory=list)  # Bit 0 is the first item.
+    because: list[list[int | None] | None] = field(default_factory=list)
 
 
 class Ranker:
-    """Make one for a send, and ask it about one block of users after another.
+    """Make one for a send, under its newsletter's settings, and ask about one block after another.
 
     Ranking stores the vectors and term counts that it lacks, and commits the session as it does.
     """
 
     def __init__(self, session: Session, as_of: datetime, progress: Progress = silent) -> None:
-        self.as_of = as_of
+        newsletter = current_newsletter(session)
+        self.as_of, self.conditions = as_of, conditions_of(session, newsletter)
+        pins = pins_in_force(session, newsletter, as_of)
+        # No earlier send can have held one of these lists' documents.
+        self.since = min([window_start(as_of), *(pin.document.published_at for pin in pins)])
         self.corpus = StoredCorpus(session, progress)
         [ids] = fetch_arrays(session, select(Document.id).where(is_candidate(as_of)))
         candidates = np.setdiff1d(self.corpus.positions(ids), [EMPTY]).astype(np.int64)
-        pool = Pool(self.corpus, candidates, np.zeros(len(candidates), dtype=np.int64), as_of)
+        rules = [condition.check for condition in self.conditions.values()]
+        if session.scalar(select(exists().where(cast(User.muted_topics, Text) != "[]"))):
+            rules.append(MUTING)
+        places = [Pin(int(self.corpus.positions(pin.document_id)), pin.position - 1) for pin in pins]
+        pool = Pool(self.corpus, candidates, np.zeros(len(candidates), dtype=np.int64), as_of, rules, places)
         self.pool = replace(pool, readers=self._readers(pool))
         self._recommenders: dict[str, Recommender[Any]] = {}
 
-    def users(self, user_ids: Sequence[int], sent: SentItems = ()) -> Users:
-        """A block of about `USERS_PER_BLOCK` users, to be ranked by one recipe or by several."""
-        return load_users(self.corpus, user_ids, self.as_of, sent)
+    def users(
+        self,
+        user_ids: Sequence[int],
+        sent: SentItems = (),
+        recipes: Sequence[Recipe] = (),
+        before: datetime | None = None,
+    ) -> Users:
+        """A block of about `USERS_PER_BLOCK` users, with all that these recipes need to know of them."""
+        before = before or self.as_of
+        users = load_users(self.corpus, user_ids, before, sent)
+        if any(recipe.kind.learns_from_emails for recipe in recipes):
+            return replace(users, emails=load_emails(self.corpus, user_ids, before - LATELY, before))
+        return users
 
-    def lists(self, recipe: Recipe, users: Users) -> Lists:
+    def lists(self, recipe: Recipe, users: Users, with_reasons: bool = False) -> Lists:
         """Each user's digest. Its length doesn't depend on the recipe."""
         ranking = self.ranking(recipe, users)
-        if not len(self.pool):
-            return Lists([[] for _ in users.ids], [0] * len(users))
-        rows = zip(
-            self.corpus.ids[ranking.documents].tolist(), ranking.filled.sum(axis=1).tolist(), strict=True
-        )
-        return Lists([ids[:length] for ids, length in rows], ranking.padded.sum(axis=1).tolist())
+        lists = self._as_lists(ranking)
+        if with_reasons and len(self.pool):
+            with failures_explained(recipe.name):
+                read = sources(self.recommender(recipe), users, ranking, ITEMS_WITH_A_REASON)
+            ids = np.where(read == EMPTY, np.array(None), self.corpus.ids[read]).tolist()
+            return replace(lists, because=[row if any(row) else None for row in ids])
+        return lists
+
+    def completed(self, users: Users, drafts: Sequence[Sequence[int]]) -> Lists:
+        """Lists that were put together from others, held to the rules, padded and given their pins."""
+        count = current_settings().digest.items
+        ids = np.array([[*draft, *[0] * count][:count] for draft in drafts])
+        return self._as_lists(complete(self.pool, users, self.corpus.positions(ids), count))
 
     def ranking(self, recipe: Recipe, users: Users) -> Ranking:
         count = current_settings().digest.items
@@ -71,8 +109,25 @@ class Ranker:
         key = recipe.model_dump_json()
         if key not in self._recommenders:
             with failures_explained(recipe.name):
-                self._recommenders[key] = build(self.corpus, self.pool, recipe)
+                pool = self._timed_pool if recipe.kind.learns_from_emails else self.pool
+                self._recommenders[key] = build(self.corpus, pool, recipe)
         return self._recommenders[key]
+
+    def _as_lists(self, ranking: Ranking) -> Lists:
+        documents, lengths = ranking.documents, ranking.filled.sum(axis=1).tolist()
+        ids = self.corpus.ids[documents].tolist() if len(self.corpus) else [[]] * len(documents)
+        pinned = self.pool.is_pinned(documents) @ (1 << np.arange(documents.shape[1]))
+        items = [row[:length] for row, length in zip(ids, lengths, strict=True)]
+        return Lists(items, ranking.padded.sum(axis=1).tolist(), pinned.tolist(), [None] * len(items))
+
+    @cached_property
+    def _timed_pool(self) -> Pool:
+        query = select(Read.document_id, Read.read_at).join(Document, Document.id == Read.document_id)
+        lately = Read.read_at >= self.as_of - LATELY, Read.read_at < self.as_of
+        ids, read_at = fetch_arrays(self.corpus.session, query.where(is_candidate(self.as_of), *lately))
+        return replace(
+            self.pool, latest_reads=Reads.of(np.zeros(len(ids)), self.corpus.positions(ids), read_at)
+        )
 
     def _readers(self, pool: Pool) -> Integers:
         query = (

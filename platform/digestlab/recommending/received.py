@@ -9,7 +9,6 @@ from sqlalchemy import ColumnElement, Select, and_, false, select
 from sqlalchemy.orm import Session
 
 from digestlab.database.blocks import among
-from digestlab.recommending.candidates import window_start
 from digestlab.recommending.histories import SentItems
 from digestlab.record.tables import Delivery, DeliveryState, Send
 
@@ -19,13 +18,14 @@ SENDS_THAT_QUOTATIONS_ARE_REMEMBERED = 104
 @dataclass(frozen=True)
 class Received:
     session: Session
-    as_of: datetime
+    # When the oldest document that could be sent was published.
+    since: datetime
     # The send whose lists are being made, which doesn't count.
     send_id: int | None = None
 
     def items(self, user_ids: Sequence[int]) -> SentItems:
-        """Only a send from after the window's start can have held one of today's candidates."""
-        sends = self._started().where(Send.as_of > window_start(self.as_of))
+        """By any newsletter."""
+        sends = self._started().where(Send.as_of > self.since)
         query = select(Delivery.user_id, Delivery.items).where(self._reached(user_ids, sends))
         return self.session.connection().execute(query).all()
 

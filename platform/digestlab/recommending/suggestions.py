@@ -11,11 +11,12 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from digestlab import clock
+from digestlab.audience.tables import ConsentChange
 from digestlab.audit.tables import AuditEntry
 from digestlab.catalog.tables import Document
 from digestlab.errors import InputError, NotStoredError
+from digestlab.newsletters.settings import current_newsletter
 from digestlab.progress import Progress, silent
-from digestlab.recommending.histories import load_users
 from digestlab.recommending.ranker import Ranker
 from digestlab.recommending.received import Received
 from digestlab.recommending.recipes import Recipe, failures_explained, make_recipe
@@ -43,10 +44,10 @@ def suggest(
     stored_only: bool = False,
 ) -> list[Suggestion]:
     """What a send would mail this user, now or as of a time. May commit the session."""
-    sent = Received(session, as_of or clock.now()).items([user_id])
     with recent_ranker(session, as_of, progress) as ranker:
         ranker.corpus.stored_only = stored_only
-        user = load_users(ranker.corpus, [user_id], as_of or clock.now(), sent)
+        sent = Received(session, ranker.since).items([user_id])
+        user = ranker.users([user_id], sent, [recipe], as_of or clock.now())
         ranking = ranker.ranking(recipe, user)
         filled = ranking.filled
         if not filled.any():
@@ -76,10 +77,16 @@ class _Recent:
 def recent_ranker(session: Session, as_of: datetime | None, progress: Progress = silent) -> Iterator[Ranker]:
     """The process's last ranker, lent to one thread at a time: making one costs far more than one list.
 
-    It is made again after a few minutes, a new document, or any change that the audit log notes.
+    It is made again after a few minutes, a new or expired document, or any change that is logged.
     """
     recent: _Recent = current_app.extensions.setdefault("recent ranker", _Recent())
-    latest = [session.scalar(select(func.max(column))) for column in (AuditEntry.id, Document.id)]
+    latest = [
+        session.scalar(select(func.max(column))) for column in (AuditEntry.id, Document.id, ConsentChange.id)
+    ]
+    latest += [
+        current_newsletter(session).id,
+        session.scalar(select(func.count()).where(Document.expires_at <= clock.now())),
+    ]
     with recent.lock:
         now = clock.now()
         is_fresh = (

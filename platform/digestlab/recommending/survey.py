@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, func, select
 from digestlab.audience.tables import User
 from digestlab.audience.users import is_mailable
 from digestlab.progress import Progress
-from digestlab.recommending.fitting import settings_of
+from digestlab.recommending.fitting import recipe_settings
 from digestlab.recommending.histories import USERS_PER_BLOCK
 from digestlab.recommending.ranker import Ranker
 from digestlab.recommending.recipes import Recipe, failures_explained
@@ -67,7 +67,7 @@ class Survey:
         return uncounted(corpus.session, corpus.ids[self._needs_counts].tolist())
 
     def _needed_texts(self, demand: Demand) -> Iterator[tuple[Encoder, Sequence[str]]]:
-        settings = settings_of(demand.recipe)
+        settings = recipe_settings(demand.recipe)
         recommender = demand.recipe.kind(settings, self.ranker.pool)
         for user_ids in self._blocks(demand):
             needs = recommender.needs(self.ranker.users(user_ids))

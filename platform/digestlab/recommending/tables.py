@@ -76,3 +76,12 @@ class ListItem(Base):
     document_id: Mapped[int] = mapped_column(ForeignKey("documents.id", ondelete="CASCADE"), primary_key=True)
     rank: Mapped[int]
     score: Mapped[float]
+
+
+class ListImport(Base):
+    """When lists of one name were last imported."""
+
+    __tablename__ = "list_imports"
+
+    recommender: Mapped[str] = mapped_column(primary_key=True)
+    imported_at: Mapped[datetime]

@@ -6,6 +6,8 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from digestlab.jobs.registry import chore, task
+from digestlab.newsletters.lookup import get_newsletter
+from digestlab.newsletters.settings import settings_of
 from digestlab.progress import Progress
 from digestlab.recommending.pending import lend_a_hand
 from digestlab.recommending.recipes import Recipe
@@ -25,8 +27,14 @@ def compare_task(
 
 @task("prepare list")
 def prepare_list_task(
-    session: Session, progress: Progress, user_id: int, recipe: dict[str, Any], as_of: str | None
+    session: Session,
+    progress: Progress,
+    user_id: int,
+    recipe: dict[str, Any],
+    as_of: str | None,
+    newsletter: str | None = None,
 ) -> None:
     """Leaves stored all that the API needs for this user's list."""
     moment = datetime.fromisoformat(as_of) if as_of else None
-    suggest(session, user_id, Recipe.model_validate(recipe), moment, progress=progress)
+    with settings_of(get_newsletter(session, newsletter)):
+        suggest(session, user_id, Recipe.model_validate(recipe), moment, progress=progress)

@@ -8,7 +8,9 @@ from uuid import UUID
 from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint, false, text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from digestlab.database.columns import Base, BigId
+from digestlab import clock
+from digestlab.database.columns import Base, BigId, Json
+from digestlab.newsletters.tables import OfNewsletter
 
 
 class SendState(StrEnum):
@@ -43,7 +45,7 @@ class DeliveryState(StrEnum):
     SKIPPED = "skipped"
 
 
-class Send(Base):
+class Send(OfNewsletter, Base):
     __tablename__ = "sends"
 
     id: Mapped[int] = mapped_column(primary_key=True)
@@ -75,8 +77,20 @@ class Send(Base):
     blocked_since: Mapped[float | None]
     # When the last email left. The send's attribution window closes `attribution_days` later.
     finished_at: Mapped[datetime | None]
+    # For a send at each user's own hour: that day and hour in the schedule's zone, in ISO 8601.
+    local_time: Mapped[str | None]
+    # None of its waiting emails is due before this.
+    rests_until: Mapped[datetime | None]
     # A report has changed when its emails left, so tracking must label their events again.
     retimed: Mapped[bool] = mapped_column(server_default=false())
+
+    @property
+    def is_resting(self) -> bool:
+        return (
+            self.state is SendState.SENDING
+            and self.rests_until is not None
+            and clock.now() < self.rests_until
+        )
 
     @property
     def awaits_start(self) -> bool:
@@ -108,9 +122,13 @@ class Delivery(Base):
     state: Mapped[DeliveryState] = mapped_column(server_default=DeliveryState.PENDING.value)
     # Whether the email has a pixel and tracked links.
     tracked: Mapped[bool]
-    # Document ids, best first. The last `padded` of them come from the popular-and-recent list.
+    # Document ids, best first. The last `padded` of the unpinned ones come from the popular-and-recent list.
     items: Mapped[list[int]]
     padded: Mapped[int] = mapped_column(server_default="0")
+    # The items that an editor pinned: bit 0 is the first.
+    pinned: Mapped[int] = mapped_column(BigInteger, server_default="0")
+    # For the first items, the id of the read document that each is most like, or null.
+    because: Mapped[list[int | None] | None] = mapped_column(Json)
     # When interleaving, a letter for each item: `a` or `b` for the arm that picked it, `-` for neither.
     teams: Mapped[str | None]
     quotation: Mapped[str | None]
@@ -119,10 +137,21 @@ class Delivery(Base):
     # Pending, it is not tried before this. Sending, it counts as abandoned after this.
     # In seconds of real time since 1970, which setting the app's clock doesn't move.
     wait_until: Mapped[float] = mapped_column(server_default="0")
+    # By the app's clock. Null means as soon as the send starts.
+    due_at: Mapped[datetime | None]
     # Set before the message goes, so an unknown delivery has one and no event comes before it.
     sent_at: Mapped[datetime | None]
     # Why it failed, was skipped or was put off, with no address in it.
     error: Mapped[str | None]
+
+    @property
+    def pinned_places(self) -> list[int]:
+        return [place for place in range(len(self.items)) if self.pinned >> place & 1]
+
+    @property
+    def padded_places(self) -> list[int]:
+        unpinned = [place for place in range(len(self.items)) if not self.pinned >> place & 1]
+        return unpinned[len(unpinned) - self.padded :]
 
 
 class Outcome(Base):

@@ -16,6 +16,7 @@ from digestlab.jobs.lifecycle import start_job
 from digestlab.jobs.registry import isolated
 from digestlab.jobs.tables import Job, JobState
 from digestlab.mail.notices import alert_admins
+from digestlab.newsletters.settings import settings_of
 from digestlab.progress import Progress
 from digestlab.recommending.candidates import is_candidate
 from digestlab.record.sends import find_send
@@ -25,6 +26,7 @@ from digestlab.sending.dispatch import control
 from digestlab.sending.dispatch.channels import current_channel
 from digestlab.sending.dispatch.driver import prepare_and_start
 from digestlab.sending.lists.preparation import create_send, prepare
+from digestlab.sending.lists.summary import doubts_of
 from digestlab.settings import current_settings
 
 USUAL_WEEKS = 8
@@ -32,11 +34,11 @@ SCHEDULED_TASK = "scheduled send"
 
 
 def queue_due_send(session: Session) -> None:
-    """Queue the send that is due, or tell the admins why there is none."""
-    if due := claim_due(session):
-        key, due_at = due
-        if obstacle := why_skipped(session, key, due_at):
-            record(session, "skipped", "schedule", due=due_at, reason=obstacle)
+    """Queue the sends that are due, or tell the admins why one is not."""
+    for schedule, due in claim_due(session):
+        key, newsletter = due.key, schedule.newsletter
+        if obstacle := why_skipped(session, schedule, due):
+            record(session, "skipped", "schedule", due=due.starts_at, reason=obstacle)
             named = find_send(session, key)
             fate = "has not gone out" if named and not named.started_at else "is skipped by the schedule"
             text = f"{obstacle}\n\nThe sends are at {current_settings().base_url}/sends\n"
@@ -44,10 +46,11 @@ def queue_due_send(session: Session) -> None:
         else:
             names = chain([key], (f"{key}-{number}" for number in count(2)))
             key = next(name for name in names if find_send(session, name) is None)
-            create_send(session, key)
+            send = create_send(session, key, newsletter=newsletter)
+            send.local_time = due.local_time.isoformat() if schedule.is_local else None
             page = f"{urlsplit(current_settings().base_url).path}/sends/{key}"
             title = f"Prepare the scheduled send {key}"
-            start_job(session, SCHEDULED_TASK, title, next_url=page, key=key, due=due_at)
+            start_job(session, SCHEDULED_TASK, title, next_url=page, key=key, due=due.starts_at)
 
 
 def alert_about_failures(session: Session) -> None:
@@ -76,7 +79,9 @@ def launch(session: Session, send: Send, due: datetime, progress: Progress) -> N
     try:
         prepare(session, send, progress)
         if doubts := [
-            doubt for doubt in (lateness, _stale_reads(session), _few_candidates(session, send)) if doubt
+            doubt
+            for doubt in (lateness, _stale_reads(session), _few_candidates(session, send), doubts_of(send))
+            if doubt
         ]:
             control.hold(session, send, " ".join(doubts))
         else:
@@ -105,10 +110,11 @@ def _stale_reads(session: Session) -> str | None:
 
 
 def _few_candidates(session: Session, send: Send) -> str | None:
-    now, *earlier = (
-        session.scalars(select(func.count()).where(is_candidate(send.as_of - timedelta(weeks=ago)))).one()
-        for ago in range(USUAL_WEEKS + 1)
-    )
+    with settings_of(send.newsletter):
+        now, *earlier = (
+            session.scalars(select(func.count()).where(is_candidate(send.as_of - timedelta(weeks=ago)))).one()
+            for ago in range(USUAL_WEEKS + 1)
+        )
     # Weeks with none are from before the team's documents begin.
     usual = median([week for week in earlier if week] or [0])
     if now >= usual * current_settings().mail.fewest_candidates:

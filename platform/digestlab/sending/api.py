@@ -18,6 +18,7 @@ from digestlab.files.writers import Format, download_table
 from digestlab.importing.bulk import Bulk, BulkResult, BulkRow, Id, Time, upsert_rows
 from digestlab.jobs.api import JobOut, describe_job
 from digestlab.jobs.lifecycle import start_job
+from digestlab.newsletters.lookup import get_newsletter
 from digestlab.record.sends import KEY_PATTERN, get_send, in_state
 from digestlab.record.tables import Delivery, DeliveryState, Send
 from digestlab.sending.dispatch import control, export
@@ -39,6 +40,7 @@ class SendIn(BaseModel):
     as_of: AwareDatetime | None = Field(
         None, description="For a replay: only earlier reads and documents count."
     )
+    newsletter: str | None = Field(None, description="Its key, if it is not the default one.")
     start: bool = Field(False, description="Mail it once it is prepared, with no further call.")
     dry_run: bool = Field(False, description="Store nothing. The job's result sums up the lists.")
 
@@ -65,7 +67,8 @@ class DeliveryOut(BaseModel):
     state: DeliveryState
     tracked: bool
     document_ids: list[str]
-    padded: int = Field(description="How many of the documents, at the end, are padding.")
+    padded: int = Field(description="How many of the documents, at the end, are padding, pins apart.")
+    pinned: list[str]
     quotation: str | None
     sent_at: datetime | None
     error: str | None
@@ -112,9 +115,12 @@ def list_sends(query_data: PageQuery) -> SendPage:
 def prepare_send(json_data: SendIn) -> JobOut:
     """Prepare a send, and start it if asked. The same key again mails nobody twice."""
     session, key, as_of = current_session(), json_data.key, json_data.as_of and clock.as_utc(json_data.as_of)
+    newsletter = get_newsletter(session, json_data.newsletter)
     if json_data.dry_run:
-        return describe_job(start_job(session, "rehearse send", "Dry run", as_of=as_of))
-    open_send(session, key, as_of)
+        return describe_job(
+            start_job(session, "rehearse send", "Dry run", as_of=as_of, newsletter=newsletter.key)
+        )
+    open_send(session, key, as_of, newsletter if json_data.newsletter else None)
     start = {"start_at": clock.now()} if json_data.start else {}
     return describe_job(
         start_job(session, "prepare send", f"Prepare the send {key}", next_url=_page(key), key=key, **start)
@@ -189,6 +195,7 @@ def list_deliveries(key: str, query_data: DeliveryQuery) -> DeliveryPage:
             user_id=user_key,
             arm=arm,
             document_ids=[keys[item] for item in delivery.items],
+            pinned=[keys[delivery.items[place]] for place in delivery.pinned_places],
             **{
                 name: getattr(delivery, name)
                 for name in ("state", "tracked", "padded", "quotation", "sent_at", "error")

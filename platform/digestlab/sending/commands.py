@@ -14,6 +14,8 @@ from digestlab.experiments.lookup import get_experiment
 from digestlab.files.writers import Format, save_table
 from digestlab.mail.outbox import NOTICES, outbox_folder
 from digestlab.mail.server import has_server
+from digestlab.newsletters.lookup import get_newsletter
+from digestlab.newsletters.tables import DEFAULT_KEY, Newsletter
 from digestlab.record.sends import find_send, get_send, require_valid_key
 from digestlab.record.tables import Channel, Send, SendState
 from digestlab.scheduling import schedule
@@ -23,10 +25,19 @@ from digestlab.sending.dispatch import control, driver
 from digestlab.sending.dispatch import export as exporting
 from digestlab.sending.dispatch.channels import links_are_local
 from digestlab.sending.dispatch.report import SendReport, common_errors, outline, report
+from digestlab.sending.lists.effects import RuleEffect
 from digestlab.sending.lists.preparation import rehearse
 from digestlab.sending.lists.summary import ArmSummary
 from digestlab.settings import current_settings
-from digestlab.terminal import Moment, json_option, print_json, print_table, terminal_progress, warn
+from digestlab.terminal import (
+    Moment,
+    json_option,
+    newsletter_option,
+    print_json,
+    print_table,
+    terminal_progress,
+    warn,
+)
 
 key_argument = click.argument("key", metavar="SEND_KEY")
 as_of_option = click.option(
@@ -38,14 +49,15 @@ as_of_option = click.option(
 @key_argument
 @as_of_option
 @click.option("--dry-run", is_flag=True, help="Make every list, and mail and store nothing.")
+@newsletter_option
 @json_option
-def send(key: str, as_of: datetime | None, dry_run: bool, as_json: bool) -> None:
+def send(key: str, as_of: datetime | None, dry_run: bool, newsletter_key: str | None, as_json: bool) -> None:
     """Mail every subscribed user a digest, under a name such as 2026-w52.
 
     It runs to its end, and needs no worker. The same name again resumes it, and mails nobody twice.
     """
     if dry_run:
-        _dry_run(key, as_of, as_json)
+        _dry_run(key, get_newsletter(current_session(), newsletter_key), as_of, as_json)
         return
     if key in sends.commands and find_send(current_session(), key) is None:
         raise InputError(
@@ -53,7 +65,7 @@ def send(key: str, as_of: datetime | None, dry_run: bool, as_json: bool) -> None
             "If not, choose another name."
         )
     with terminal_progress() as progress:
-        outcome = driver.run_send(current_session(), key, as_of, progress)
+        outcome = driver.run_send(current_session(), key, as_of, progress, _named(newsletter_key))
     _print_report(outcome, as_json)
     _require_finished(outcome)
 
@@ -72,9 +84,13 @@ def list_sends(as_json: bool) -> None:
         print_json(outlines)
         return
     rows = [
-        (each.key, each.state, f"{each.recipients:,}", formats.moment(each.started_at)) for each in outlines
+        (each.key, each.state, f"{each.recipients:,}", formats.moment(each.started_at), each.newsletter)
+        for each in outlines
     ]
-    print_table(["Send", "State", "Recipients", "Started"], rows)
+    width = 4 + any(each.newsletter != DEFAULT_KEY for each in outlines)
+    print_table(
+        ["Send", "State", "Recipients", "Started", "Newsletter"][:width], [row[:width] for row in rows]
+    )
 
 
 @sends.command()
@@ -133,13 +149,25 @@ def retry(key: str, unknown: bool, as_json: bool) -> None:
 @click.option("--user", "user_key", metavar="USER_ID", help="Whose digest. By default, the first reader's.")
 @click.option("--experiment", "experiment_key", metavar="KEY", help="One email for each of its arms.")
 @as_of_option
-def test(address: str, user_key: str | None, experiment_key: str | None, as_of: datetime | None) -> None:
+@newsletter_option
+def test(
+    address: str,
+    user_key: str | None,
+    experiment_key: str | None,
+    as_of: datetime | None,
+    newsletter_key: str | None,
+) -> None:
     """Mail a user's digest to ADDRESS. It counts as nothing."""
     session = current_session()
     experiment = get_experiment(session, experiment_key) if experiment_key else None
     with terminal_progress() as progress:
         found = previews.preview_user(
-            session, previews.previewed_user(session, user_key), experiment, as_of, progress
+            session,
+            previews.previewed_user(session, user_key),
+            experiment,
+            as_of,
+            progress,
+            _named(newsletter_key),
         )
     count = previews.mail_previews(session, found, address)
     place = f"mailed to {address}" if has_server(session) else f"written to {outbox_folder(NOTICES)}"
@@ -147,18 +175,25 @@ def test(address: str, user_key: str | None, experiment_key: str | None, as_of: 
 
 
 @sends.command("schedule")
-@click.argument("weekday", required=False)
+@click.argument("days", required=False)
 @click.argument("time", default="08:00")
 @click.option("--time-zone", help="Such as Europe/Paris. By default, the time_zone setting.")
+@click.option("--local", is_flag=True, help="At this time in each user's own time_zone attribute.")
 @click.option("--off", is_flag=True, help="Remove the schedule.")
-def set_schedule(weekday: str | None, time: str, time_zone: str | None, off: bool) -> None:
-    """Show the weekly schedule, or set it: `schedule monday 08:30`. Workers keep it."""
+@newsletter_option
+def set_schedule(
+    days: str | None, time: str, time_zone: str | None, local: bool, off: bool, newsletter_key: str | None
+) -> None:
+    """Show the schedule, or set it: `schedule monday,thursday 08:30`, `weekdays` or `daily`."""
     session = current_session()
+    newsletter = get_newsletter(session, newsletter_key)
     if off:
-        schedule.clear_schedule(session)
-    elif weekday:
-        schedule.set_schedule(session, weekday, time, time_zone or current_settings().time_zone.key)
-    if current := schedule.current_schedule(session):
+        schedule.clear_schedule(session, newsletter)
+    elif days:
+        schedule.set_schedule(
+            session, newsletter, days, time, time_zone or current_settings().time_zone.key, local
+        )
+    if current := schedule.current_schedule(session, newsletter):
         click.echo(schedule.outlook(session, current))
     else:
         click.echo("No send is scheduled.")
@@ -174,7 +209,8 @@ def set_schedule(weekday: str | None, time: str, time_zone: str | None, off: boo
 @click.option(
     "--plain-links", is_flag=True, help="The documents' own URLs. Your provider reports the clicks."
 )
-def export(key: str, file: Path, as_of: datetime | None, exact: bool, plain_links: bool) -> None:
+@newsletter_option
+def export(key: str, file: Path, as_of: datetime | None, exact: bool, plain_links: bool, newsletter_key: str | None) -> None:
     """Write a send to a .csv, .parquet or .jsonl FILE, to mail it through another provider.
 
     Afterwards, say what became of it with `digestlab import deliveries`.
@@ -182,7 +218,7 @@ def export(key: str, file: Path, as_of: datetime | None, exact: bool, plain_link
     Format.of(file)
     session = current_session()
     with terminal_progress() as progress:
-        exported = driver.open_send(session, key, as_of)
+        exported = driver.open_send(session, key, as_of, _named(newsletter_key))
         exporting.hand_over(session, exported, progress)
         progress("Writing the file")
         rows = exporting.export_rows(session, exported, plain_links)
@@ -206,24 +242,34 @@ def templates(folder: Path) -> None:
     click.echo(f"Copied them to {folder}. Name that folder in mail.templates.")
 
 
-def _dry_run(key: str, as_of: datetime | None, as_json: bool) -> None:
+def _named(newsletter_key: str | None) -> Newsletter | None:
+    """A send that is taken up again knows its newsletter."""
+    return get_newsletter(current_session(), newsletter_key) if newsletter_key else None
+
+
+def _dry_run(key: str, newsletter: Newsletter, as_of: datetime | None, as_json: bool) -> None:
     require_valid_key(key)
     with terminal_progress() as progress:
-        summary = rehearse(current_session(), as_of, progress)
+        summary = rehearse(current_session(), newsletter, as_of, progress)
     for warning in summary.warnings:
         warn(warning)
     if as_json:
-        figures = {name: getattr(summary, name) for name in ("candidates", "recipients", "arms", "warnings")}
+        figures = {
+            name: getattr(summary, name) for name in ("candidates", "recipients", "arms", "rules", "warnings")
+        }
         print_json({"key": key, "dry_run": True, **figures})
         return
     _print_arms(summary.arms)
+    _print_rules(summary.rules)
     click.echo(
         f"Dry run: {summary.recipients:,} emails, from {summary.candidates:,} candidates. Nothing was sent."
     )
 
 
 def _require_finished(outcome: SendReport) -> None:
-    if outcome.state is not SendState.FINISHED:
+    if outcome.waits_until:
+        warn(f"The rest is due from {formats.moment(outcome.waits_until)}. A worker will mail it.")
+    elif outcome.state is not SendState.FINISHED:
         raise ConflictError(f"“{outcome.key}” is {outcome.state}. {outcome.reason or ''}".strip())
 
 
@@ -237,6 +283,7 @@ def _print_report(outcome: SendReport, as_json: bool) -> None:
         print_json(outcome)
         return
     _print_arms(outcome.arms)
+    _print_rules(outcome.rules)
     counts = ", ".join(
         f"{count:,} {state}" for state, count in outcome.deliveries if count or state == "sent"
     )
@@ -250,3 +297,11 @@ def _print_arms(arms: Sequence[ArmSummary]) -> None:
         (arm.label, arm.treatment, f"{arm.recipients:,}", formats.percent(arm.padded_share)) for arm in arms
     ]
     print_table(["Arm", "Recommender", "Recipients", "Padded items"], rows)
+
+
+def _print_rules(rules: Sequence[RuleEffect]) -> None:
+    if rules:
+        rows = [
+            (rule.rule, f"{rule.users:,}", f"{rule.removed_per_user:,.1f}", rule.in_words) for rule in rules
+        ]
+        print_table(["Rule", "Users it affects", "Candidates it keeps from each", ""], rows)

@@ -20,6 +20,9 @@ from digestlab.mail.mime import Content
 from digestlab.mail.notices import mail_notice, mail_through
 from digestlab.mail.server import Server
 from digestlab.mail.transport import Fate, Reply
+from digestlab.newsletters.lookup import get_newsletter
+from digestlab.newsletters.settings import settings_of
+from digestlab.newsletters.tables import DEFAULT_KEY, Newsletter
 from digestlab.progress import Progress, silent
 from digestlab.recommending.candidates import why_no_candidates
 from digestlab.recommending.ranker import Ranker
@@ -40,6 +43,7 @@ class Preview:
     arm: ArmSummary
     language: str | None
     digest: Digest
+    newsletter: str = DEFAULT_KEY
 
 
 def previewed_user(session: Session, key: str | None) -> User:
@@ -59,21 +63,27 @@ def preview_user(
     experiment: Experiment | None,
     as_of: datetime | None,
     progress: Progress = silent,
+    newsletter: Newsletter | None = None,
 ) -> list[Preview]:
     """The user's digest in each arm of the experiment or, with none, as the next send would make it."""
     as_of = as_of or clock.now()
-    if cause := why_no_candidates(session, as_of):
-        raise ConflictError(cause)
-    arms: Sequence[Arm | None] = [current_arm(session, user.id)]
-    if experiment:
-        arms = experiment.arms[:1] if experiment.kind is ExperimentKind.INTERLEAVING else experiment.arms
-    chooser = Chooser(session, Ranker(session, as_of, progress))
-    return [
-        Preview(
-            ArmSummary.of(arm, treatment_for(session, arm)), user.language, chooser.choose(arm, [user.id])[0]
-        )
-        for arm in arms
-    ]
+    newsletter = experiment.newsletter if experiment else newsletter or get_newsletter(session)
+    with settings_of(newsletter):
+        if cause := why_no_candidates(session, as_of):
+            raise ConflictError(cause)
+        arms: Sequence[Arm | None] = [current_arm(session, user.id)]
+        if experiment:
+            arms = experiment.arms[:1] if experiment.kind is ExperimentKind.INTERLEAVING else experiment.arms
+        chooser = Chooser(session, Ranker(session, as_of, progress))
+        return [
+            Preview(
+                ArmSummary.of(arm, treatment_for(session, arm)),
+                user.language,
+                chooser.choose(arm, [user.id])[0],
+                newsletter.key,
+            )
+            for arm in arms
+        ]
 
 
 def preview_send(session: Session, send: Send) -> list[Preview]:
@@ -84,14 +94,14 @@ def preview_send(session: Session, send: Send) -> list[Preview]:
     for arm_id, arm in Summary.model_validate(send.summary).in_order():
         first = waiting.where(Delivery.arm_id.is_not_distinct_from(arm_id or None)).order_by(Delivery.id)
         for each, language in session.execute(first.limit(1)):
-            digest = Digest(each.items, each.padded, each.teams, each.quotation, each.quotation_author)
-            previews.append(Preview(arm, language, digest))
+            previews.append(Preview(arm, language, Digest.of(each), send.newsletter.key))
     return previews
 
 
 def render_previews(session: Session, previews: Sequence[Preview]) -> list[Content | None]:
     """None where the user has nothing new to read, and would get no email."""
-    composer = Composer(session)
+    with settings_of(get_newsletter(session, previews[0].newsletter if previews else None)):
+        composer = Composer(session)
     composer.load(session, [preview.digest for preview in previews])
     return [composer.content(_nobody(each), each.digest) if each.digest.items else None for each in previews]
 
@@ -105,7 +115,8 @@ def mail_previews(session: Session, previews: Sequence[Preview], address: str) -
     for preview, content in rendered:
         assert content
         subject = f"[Test, {preview.arm.arm or 'default'}] {content.subject}"
-        _require_accepted(mail_notice(session, address, replace(content, subject=subject), headers))
+        with settings_of(get_newsletter(session, preview.newsletter)):
+            _require_accepted(mail_notice(session, address, replace(content, subject=subject), headers))
     _record_test(session)
     return len(rendered)
 

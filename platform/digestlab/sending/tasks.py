@@ -10,6 +10,7 @@ from digestlab.experiments.lookup import get_experiment
 from digestlab.experiments.routing import demands
 from digestlab.jobs.registry import chore, task
 from digestlab.mail.notices import mail_waiting_alerts
+from digestlab.newsletters.lookup import get_newsletter
 from digestlab.progress import Progress
 from digestlab.recommending.encoding import Encoded, Estimate, encode_missing, estimate
 from digestlab.record.sends import get_send
@@ -25,8 +26,10 @@ chore(seconds=300)(mail_waiting_alerts)
 
 
 @task("rehearse send")
-def rehearse(session: Session, progress: Progress, as_of: str | None) -> Summary:
-    return preparation.rehearse(session, _moment(as_of), progress)
+def rehearse(
+    session: Session, progress: Progress, as_of: str | None, newsletter: str | None = None
+) -> Summary:
+    return preparation.rehearse(session, get_newsletter(session, newsletter), _moment(as_of), progress)
 
 
 @task("export send")

@@ -15,6 +15,7 @@ from digestlab.settings.keys import secret_keys
 from digestlab.tracking.hits import Hit
 from digestlab.tracking.links import CLICK_PATH, PIXEL_PATH, Links
 from digestlab.tracking.recorder import Recorder
+from digestlab.tracking.redirects import Redirects
 from digestlab.tracking.tables import EventKind
 
 CLEAR_GIF = b64decode("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7")
@@ -32,6 +33,7 @@ class TrackingEndpoint:
 
     def __init__(self, app: Flask) -> None:
         self._app, self._rest = app, app.wsgi_app
+        self._redirects = Redirects(app)
 
     @cached_property
     def recorder(self) -> Recorder:
@@ -72,7 +74,8 @@ class TrackingEndpoint:
             return _FORGED
         self.recorder.record(Hit.now(click.public_id, EventKind.CLICK, click.position, method, agent, client))
         # Only what a header can't carry is escaped: the rest of the URL stays as the team wrote it.
-        return "302 Found", [("Location", quote(click.destination, string.punctuation)), _NO_STORE], b""
+        location = quote(self._redirects.destination(click.destination), string.punctuation)
+        return "302 Found", [("Location", location), _NO_STORE], b""
 
 
 @lru_cache(4096)

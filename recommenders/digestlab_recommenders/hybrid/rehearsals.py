@@ -82,7 +82,7 @@ class Stage:
 
     def real_sends(self, window: timedelta) -> Iterator[Rehearsal]:
         """Who clicked which of their items. The nth place is taken to be seen 1/n as often as the first."""
-        emails = self._users.emails[self._users.emails.clicked.any(axis=1)]
+        emails = self._users.emails[np.flatnonzero(self._users.emails.clicked.any(axis=1))]
         days = emails.sent_at.astype("datetime64[D]")
         for day in np.unique(days)[-REHEARSALS:]:
             sent = emails[days == day]

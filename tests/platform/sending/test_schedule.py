@@ -43,7 +43,7 @@ def worker_at(session, cli, run_jobs, users, admin):
     ],
 )
 def test_the_local_hour_holds_across_daylight_saving(weekday, at, zone, after, expected):
-    schedule = Schedule(weekday=weekday, local_time=at, time_zone=zone)
+    schedule = Schedule(weekdays=1 << weekday, local_time=at, time_zone=zone)
 
     first = next_occurrence(schedule, datetime.fromisoformat(f"{after}Z"))
 

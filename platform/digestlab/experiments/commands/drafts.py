@@ -15,7 +15,14 @@ from digestlab.experiments.plan import Plan, plan_of
 from digestlab.experiments.planner import outlook, outlook_of
 from digestlab.experiments.summaries import outlook_basis, outlook_rows, replay_summary
 from digestlab.experiments.tables import ExperimentKind
-from digestlab.terminal import json_option, print_json, print_table, terminal_progress, warn
+from digestlab.terminal import (
+    json_option,
+    newsletter_option,
+    print_json,
+    print_table,
+    terminal_progress,
+    warn,
+)
 from digestlab.tracking.outcomes import settle
 
 ARM_SYNTAX = "NAME=RECOMMENDER[+QUOTATIONS][:WEIGHT]"
@@ -49,6 +56,7 @@ set_option = click.option(
 )
 @click.option("--groups-from", metavar="KEY", help="Reuse an earlier experiment's groups, arm for arm.")
 @click.option("--seed", type=int, help="Draw the groups from this seed, rather than a random one.")
+@newsletter_option
 @plan_options
 @json_option
 def create(
@@ -58,6 +66,7 @@ def create(
     kind: str,
     groups_from: str | None,
     seed: int | None,
+    newsletter_key: str | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -69,6 +78,7 @@ def create(
         plan=with_options(Plan(), options),
         groups_from=groups_from,
         seed=seed,
+        newsletter=newsletter_key,
     )
     print_experiment(drafts.create_experiment(current_session(), definition), as_json)
 

@@ -16,8 +16,8 @@ from digestlab.experiments.definition import (
     revise_plan,
 )
 from digestlab.experiments.plan import Plan
+from digestlab.experiments.treatments import Treatment
 from digestlab.metrics.registry import MARGINS
-from digestlab.newsletters.treatments import Treatment
 from digestlab.recommending.recipes import make_recipe, recipe_names
 
 Form = Mapping[str, str]
@@ -29,6 +29,7 @@ def read_definition(form: Form, key: str) -> Definition:
     return define(
         key=key.strip(),
         kind=form.get("kind", "ab"),
+        newsletter=form.get("newsletter") or None,
         arms=read_arms(form),
         plan=read_plan(form),
         groups_from=form.get("groups_from") or None,

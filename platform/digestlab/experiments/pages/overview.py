@@ -44,7 +44,10 @@ def show(key: str) -> str:
     session = current_session()
     experiment = get_experiment(session, key)
     verdict = quick_verdict(session, experiment)
-    described, earlier = describe(session, experiment), rollouts.earlier_rollout(session)
+    described, earlier = (
+        describe(session, experiment),
+        rollouts.earlier_rollout(session, experiment.newsletter),
+    )
     return render_template(
         "experiments/show.html",
         experiment=experiment,
@@ -53,7 +56,7 @@ def show(key: str) -> str:
         check=last_check(experiment),
         verdict=verdict,
         suggested_arm=_suggested_arm(experiment, verdict),
-        default=_name_of(rollout_in_force(session)),
+        default=_name_of(rollout_in_force(session, experiment.newsletter)),
         earlier_default=_name_of(earlier),
         reach=described.rolled_out and default_reach(session, experiment),
         sends_made=sends_made(session, experiment),
@@ -105,7 +108,7 @@ def review_rollout(key: str) -> ResponseReturnValue:
         experiment=experiment,
         arm=arm,
         verdict=verdict,
-        default=_name_of(rollout_in_force(session)),
+        default=_name_of(rollout_in_force(session, experiment.newsletter)),
         reach=default_reach(session, experiment),
     )
 
@@ -138,8 +141,8 @@ def _refused(key: str, error: InputError) -> ResponseReturnValue:
 @pages.post("/experiments/<key>/undo-rollout")
 def undo_rollout(key: str) -> ResponseReturnValue:
     session = current_session()
-    rollouts.undo_rollout(session, get_experiment(session, key))
-    flash(f"The default is {default_treatment(session).recipe.name} again.")
+    rollouts.undo_rollout(session, experiment := get_experiment(session, key))
+    flash(f"The default is {default_treatment(session, experiment.newsletter).recipe.name} again.")
     return redirect(url_for(".show", key=key))
 
 

@@ -8,12 +8,12 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from digestlab import formats
+from digestlab.audience.attributes import usual_attributes
 from digestlab.database import current_session
 from digestlab.errors import InputError
 from digestlab.experiments import drafts
 from digestlab.experiments.changes import require_unstarted
 from digestlab.experiments.definition import MOST_ARMS, define
-from digestlab.experiments.eligibility import usual_attributes
 from digestlab.experiments.lookup import get_experiment
 from digestlab.experiments.pages.blueprint import pages
 from digestlab.experiments.pages.forms import arm_fields, plan_fields, read_arms, read_definition, read_plan
@@ -23,6 +23,8 @@ from digestlab.experiments.routing import default_treatment
 from digestlab.experiments.summaries import outlook_basis, outlook_rows
 from digestlab.experiments.tables import Experiment, ExperimentKind, ExperimentState
 from digestlab.metrics.registry import RATES
+from digestlab.newsletters.lookup import get_newsletter
+from digestlab.newsletters.settings import settings_of
 from digestlab.quotations.models import model_names
 from digestlab.recommending.recipes import recipe_names
 from digestlab.web.access import admin_only, any_operator
@@ -120,7 +122,8 @@ def outlook_of_form() -> str:
             raise InputError("Interleaving finds a preference, not a lift. Every user gets both arms.")
         source = get_experiment(session, definition.groups_from) if definition.groups_from else None
         weights = drafts.weights_of(definition, source)
-        return _shown(outlook(session, definition.plan, weights, groups=source))
+        with settings_of(get_newsletter(session, definition.newsletter)):
+            return _shown(outlook(session, definition.plan, weights, groups=source))
     except InputError as error:
         return render_template("experiments/outlook.html", problem=error.message)
 

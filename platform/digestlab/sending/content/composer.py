@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 from uuid import UUID
 
 from sqlalchemy import func, select
@@ -12,6 +12,7 @@ from digestlab.catalog.tables import Document
 from digestlab.errors import InputError
 from digestlab.mail.mime import DELIVERY_HEADER, Content, Message, MessageWriter, one_line
 from digestlab.mail.server import current_postal_address, current_sender
+from digestlab.record.tables import Delivery
 from digestlab.sending.content.templates import Templates
 from digestlab.settings import current_settings
 from digestlab.tracking.links import current_links
@@ -32,6 +33,16 @@ class Digest:
     teams: str | None = None
     quotation: str | None = None
     quotation_author: str | None = None
+    pinned: int = 0
+    because: list[int | None] | None = None
+
+    @classmethod
+    def of(cls, delivery: Any) -> Self:
+        """From a delivery, or a row with its `DIGEST_COLUMNS`."""
+        return cls(*[getattr(delivery, name) for name in cls.__match_args__])
+
+
+DIGEST_COLUMNS = [getattr(Delivery, name) for name in Digest.__match_args__]
 
 
 @dataclass(frozen=True)

@@ -21,17 +21,20 @@ from sqlalchemy import (
 from sqlalchemy.orm import Session
 
 from digestlab import clock
+from digestlab.audience.attributes import PROFILE_COLUMNS
 from digestlab.audience.tables import User
-from digestlab.audience.users import is_mailable, is_trackable
+from digestlab.audience.users import is_trackable
 from digestlab.database.blocks import is_any
 from digestlab.database.dialects import share_lock
 from digestlab.database.transactions import checkpoint
 from digestlab.mail.rate_limit import take_allowance
 from digestlab.mail.transport import Fate, Reply
+from digestlab.newsletters.audiences import consents
 from digestlab.record.sends import SENDS_LOCK, in_state
 from digestlab.record.tables import Delivery, DeliveryState, Send, SendState
-from digestlab.sending.content.composer import Digest, Recipient
+from digestlab.sending.content.composer import DIGEST_COLUMNS, Digest, Recipient
 from digestlab.sending.dispatch.refusals import note_refusal
+from digestlab.sending.dispatch.screening import REVISION, Screen
 from digestlab.sending.lists.rerouting import stopped_arms
 from digestlab.settings import current_settings
 
@@ -71,7 +74,7 @@ class Claims:
         self._session, self._settings = session, current_settings().mail
         self.rate = self._settings.rate_limit if send.channel and send.channel.is_live else 0
         self._send_id, self._place = send.id, 0
-        self._due = _due(send, stopped)
+        self._due, self._screen = _due(send, stopped), Screen(session, send.newsletter_id)
         named = update(Delivery).where(is_any(session, Delivery.id, bindparam("ids")))
         self._accept = named.values(state=DeliveryState.SENT, error=None)
         self._renew = named.filter_by(state=DeliveryState.SENDING).values(wait_until=bindparam("until"))
@@ -123,24 +126,25 @@ class Claims:
         connection.execute(_queued(own).values(wait_until=0))
 
     def _due_rows(self, limit: int) -> Sequence[Any]:
-        values = {"place": self._place, "now": time.time(), "wanted": limit}
+        values = {"place": self._place, "now": time.time(), "moment": clock.now(), "wanted": limit}
         return self._session.connection().execute(self._due, values).all()
 
     def _claim(self, rows: Sequence[Any], until: float) -> list[Claim]:
-        """Whether a user may be mailed and tracked is read now, and not when the list was made."""
+        """Whether a user may be mailed and tracked, and what they may get, is read again now."""
         connection = self._session.connection()
         self._place = rows[-1].id
+        digests = self._screen.fit([row for row in rows if row.mailable])
         claims = {
             row.id: Claim(
                 row.id,
                 row.attempts + 1,
                 Recipient(row.public_id, row.email, row.language, row.tracked),
-                Digest(row.items, quotation=row.quotation, quotation_author=row.quotation_author),
+                digests[row.id],
             )
             for row in rows
-            if row.mailable
+            if row.id in digests
         }
-        if gone := [row.id for row in rows if row.id not in claims]:
+        if gone := [row.id for row in rows if not row.mailable]:
             connection.execute(self._skip, {"ids": gone})
         values = {
             "ids": list(claims),
@@ -190,19 +194,23 @@ def _due(send: Send, stopped: Collection[int]) -> Select[*tuple[Any, ...]]:
     as_found = exists().where(
         Send.id == send.id, Send.state == SendState.SENDING, stopped_now == len(stopped)
     )
-    digest = Delivery.items, Delivery.quotation, Delivery.quotation_author
-    columns = select(Delivery.id, Delivery.public_id, Delivery.user_id, Delivery.attempts, *digest)
+    columns = select(Delivery.id, Delivery.public_id, Delivery.user_id, Delivery.attempts, *DIGEST_COLUMNS)
     rows = (
         in_state(columns, send, DeliveryState.PENDING)
         .where(as_found, Delivery.id > bindparam("place"), Delivery.wait_until <= bindparam("now"))
+        .where(Delivery.due_at.is_(None) | (Delivery.due_at <= bindparam("moment")))
         .where(*(Delivery.arm_id.is_distinct_from(arm_id) for arm_id in stopped))
         .order_by(Delivery.id)
         .limit(bindparam("wanted"))
         .with_for_update(skip_locked=True)
         .subquery()
     )
-    user = User.email, User.language, is_trackable().label("tracked"), is_mailable().label("mailable")
-    return select(rows, *user).join_from(rows, User, User.id == rows.c.user_id).order_by(rows.c.id)
+    user = User.email, is_trackable().label("tracked"), consents(send.newsletter).label("mailable")
+    return (
+        select(rows, *user, *PROFILE_COLUMNS, REVISION)
+        .join_from(rows, User, User.id == rows.c.user_id)
+        .order_by(rows.c.id)
+    )
 
 
 def _queued(claims: Update) -> Update:

@@ -13,12 +13,14 @@ from digestlab.database.transactions import checkpoint
 from digestlab.errors import ConflictError
 from digestlab.experiments.tables import Arm
 from digestlab.mail.notices import alert_admins
+from digestlab.newsletters.settings import settings_of
 from digestlab.record.sends import SENDS_LOCK, audit_subject, has_deliveries
 from digestlab.record.tables import Channel, Delivery, DeliveryState, ExperimentSend, Send, SendState
 from digestlab.sending.dispatch.channels import current_channel, require_working
 from digestlab.sending.dispatch.refusals import count_held
 from digestlab.sending.lists.staleness import why_outdated
 from digestlab.sending.lists.summary import Summary
+from digestlab.sending.lists.timing import set_due_times
 from digestlab.sending.tables import Refusal
 from digestlab.settings import current_settings
 from digestlab.tracking.links import NO_DELIVERY, current_links
@@ -33,7 +35,7 @@ class OutdatedError(ConflictError):
 def start(session: Session, send: Send, channel: Channel | None = None) -> None:
     """Let a prepared send's mail leave. From here on it counts for its experiments. Safe to repeat."""
     channel = channel or current_channel(session)
-    require_working(session, channel)
+    _require_working(session, send, channel)
     with changing(session, send):
         if send.started_at:
             return
@@ -47,6 +49,7 @@ def start(session: Session, send: Send, channel: Channel | None = None) -> None:
             raise OutdatedError(f"“{send.key}” must be prepared again. {change}")
         summary = Summary.model_validate(send.summary)
         _count_for_experiments(session, send, summary)
+        set_due_times(session, send)
         _set_going(send)
         send.channel, send.started_at = channel, send.active_at
         if channel is Channel.EXPORT:
@@ -64,7 +67,7 @@ def pause(session: Session, send: Send) -> None:
 
 def resume(session: Session, send: Send) -> None:
     """Also vouches for a running send that was left for long, so that workers don't hold it."""
-    require_working(session, send.channel)
+    _require_working(session, send, send.channel)
     with changing(session, send):
         if send.started_at is None:
             raise ConflictError(f"“{send.key}” has not started, so it can't be resumed.")
@@ -124,7 +127,7 @@ def clear_cancelled(session: Session, send: Send) -> None:
 
 def retry(session: Session, send: Send, unknown: bool = False) -> int:
     """Queue the failed deliveries again and, if asked, the unknown ones, which may then arrive twice."""
-    require_working(session, send.channel)
+    _require_working(session, send, send.channel)
     states = [DeliveryState.FAILED, *[DeliveryState.UNKNOWN] * unknown]
     with changing(session, send):
         if send.channel is Channel.EXPORT:
@@ -168,6 +171,11 @@ def changing(session: Session, send: Send) -> Iterator[None]:
     checkpoint(session)
 
 
+def _require_working(session: Session, send: Send, channel: Channel | None) -> None:
+    with settings_of(send.newsletter):
+        require_working(session, channel)
+
+
 def _require(send: Send, action: str, *states: SendState) -> None:
     if send.state not in states:
         raise ConflictError(f"“{send.key}” is {send.state}, so it can't be {action}.")
@@ -175,7 +183,7 @@ def _require(send: Send, action: str, *states: SendState) -> None:
 
 def _set_going(send: Send) -> None:
     send.state, send.active_at = SendState.SENDING, clock.now()
-    send.reason = send.blocked_since = send.finished_at = None
+    send.reason = send.blocked_since = send.finished_at = send.rests_until = None
     send.sample_link = current_links().pixel(NO_DELIVERY)
 
 

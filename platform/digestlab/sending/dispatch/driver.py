@@ -14,6 +14,9 @@ from digestlab.database.transactions import checkpoint
 from digestlab.errors import ConflictError, InputError
 from digestlab.jobs.registry import isolated
 from digestlab.mail.transport import MisconfiguredError, TransportError
+from digestlab.newsletters.lookup import get_newsletter
+from digestlab.newsletters.settings import settings_of
+from digestlab.newsletters.tables import Newsletter
 from digestlab.progress import Progress, silent
 from digestlab.record.sends import find_send, require_valid_key
 from digestlab.record.tables import Channel, Send, SendState
@@ -26,6 +29,8 @@ from digestlab.sending.dispatch.report import SendReport, Watcher, report
 from digestlab.sending.lists.preparation import create_send, discard_lists, prepare
 from digestlab.sending.lists.rerouting import reroute, stopped_arms
 from digestlab.sending.lists.staleness import why_outdated
+from digestlab.sending.lists.summary import doubts_of
+from digestlab.sending.lists.timing import next_due
 from digestlab.settings import current_settings
 
 _IDLE_SECONDS = 0.25
@@ -34,27 +39,36 @@ _BLOCKED_SECONDS = 2.0
 logger = logging.getLogger(__name__)
 
 
-def run_send(session: Session, key: str, as_of: datetime | None, progress: Progress = silent) -> SendReport:
+def run_send(
+    session: Session,
+    key: str,
+    as_of: datetime | None,
+    progress: Progress = silent,
+    newsletter: Newsletter | None = None,
+) -> SendReport:
     """Create the send or take it up where it stands, and work until it ends or someone stops it."""
     send = find_send(session, key)
     if send is None or send.started_at is None:
         require_valid_key(key)
         channel = current_channel(session)
-        require_working(session, channel)
-        send = open_send(session, key, as_of)
+        with settings_of(newsletter or (send.newsletter if send else get_newsletter(session))):
+            require_working(session, channel)
+        send = open_send(session, key, as_of, newsletter)
         prepare_and_start(session, send, channel, progress)
     else:
-        send = open_send(session, key, as_of)
+        send = open_send(session, key, as_of, newsletter)
         if send.state in (SendState.PAUSED, SendState.HELD, SendState.SENDING):
             _resume(session, send)
     work_to_the_end(session, send, progress)
     return report(session, send)
 
 
-def open_send(session: Session, key: str, as_of: datetime | None) -> Send:
+def open_send(
+    session: Session, key: str, as_of: datetime | None, newsletter: Newsletter | None = None
+) -> Send:
     """The send of this name. Its lists are discarded if it failed, or if they no longer fit."""
     end_rests(session)
-    send = create_send(session, key, as_of)
+    send = create_send(session, key, as_of, newsletter)
     checkpoint(session)
     elsewhen = as_of is not None and as_of != send.as_of
     if elsewhen and send.started_at:
@@ -68,8 +82,12 @@ def open_send(session: Session, key: str, as_of: datetime | None) -> Send:
 
 
 def prepare_and_start(session: Session, send: Send, channel: Channel, progress: Progress) -> None:
+    """Lists that are in doubt hold the send. Asking again for one that is held is the operator's word."""
     while send.started_at is None:
         prepare(session, send, progress)
+        if send.state is SendState.READY and (doubts := doubts_of(send)):
+            control.hold(session, send, f"{doubts} Import newer lists, or start it again to send these.")
+            return
         try:
             control.start(session, send, channel)
         except control.OutdatedError:
@@ -77,11 +95,12 @@ def prepare_and_start(session: Session, send: Send, channel: Channel, progress: 
 
 
 def work_to_the_end(session: Session, send: Send, progress: Progress = silent) -> None:
+    """Or until all that is left is due later."""
     watcher, last_success = Watcher(session, send, progress), time.monotonic()
     while True:
         try:
             session.refresh(send)
-            if send.state is not SendState.SENDING:
+            if send.state is not SendState.SENDING or send.is_resting:
                 checkpoint(session)
                 return
             rest = _take_turn(session, send, watcher, progress)
@@ -104,13 +123,13 @@ def take_turns(session: Session) -> None:
     for send in session.scalars(select(Send).filter_by(state=SendState.SENDING).order_by(Send.id)).all():
         with isolated(session, f"The send {send.key}"):
             session.refresh(send)
-            if send.active_at and send.active_at < overdue:
+            if send.active_at and max(send.active_at, send.rests_until or send.active_at) < overdue:
                 reason = (
                     f"No mail has left since {formats.moment(send.active_at)}. If the database was restored "
                     "from a backup, the users who are shown as waiting may have had this email already."
                 )
                 control.hold(session, send, reason)
-            elif send.state is SendState.SENDING:
+            elif send.state is SendState.SENDING and not send.is_resting:
                 _take_turn(session, send, Watcher(session, send, silent), silent)
 
 
@@ -124,15 +143,16 @@ def _resume(session: Session, send: Send) -> None:
 
 
 def _take_turn(session: Session, send: Send, watcher: Watcher, progress: Progress) -> float:
-    """Work one shift, and say how long to rest before the next."""
+    """Work one turn, and say how long to rest before the next."""
     try:
         stopped = list(session.scalars(stopped_arms(send)))
-        reroute(session, send, stopped, progress)
-        if send.blocked_since:
-            require_working(session, send.channel)
-            checkpoint(session)
-        with current_database().engine.connect() as connection, Session(connection) as own:
-            tally = ClaimLoop(own, send, stopped, watcher).work()
+        with settings_of(send.newsletter):
+            reroute(session, send, stopped, progress)
+            if send.blocked_since:
+                require_working(session, send.channel)
+                checkpoint(session)
+            with current_database().engine.connect() as connection, Session(connection) as own:
+                tally = ClaimLoop(own, send, stopped, watcher).work()
     except InputError as fault:
         session.rollback()
         tally = Tally(fault=fault)
@@ -142,6 +162,9 @@ def _take_turn(session: Session, send: Send, watcher: Watcher, progress: Progres
     elif tally.fault:
         _note_blockage(session, send, tally.fault)
         return _BLOCKED_SECONDS if send.state is SendState.SENDING else 0
+    elif due := next_due(session, send):
+        with control.changing(session, send):
+            send.rests_until = due
     brakes.hold_if_refused(session, send)
     control.finish_if_done(session, send)
     brakes.hold_if_spiking(session, send)

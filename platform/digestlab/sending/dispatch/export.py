@@ -11,16 +11,20 @@ from typing import Any
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
+from digestlab.audience.attributes import PROFILE_COLUMNS
 from digestlab.audience.tables import User
-from digestlab.audience.users import is_mailable, is_trackable
+from digestlab.audience.users import is_trackable
 from digestlab.errors import ConflictError
 from digestlab.files.writers import ColumnTypes
+from digestlab.newsletters.audiences import consents
+from digestlab.newsletters.settings import settings_of
 from digestlab.progress import Progress, silent
-from digestlab.record.tables import Channel, Delivery, DeliveryState, Send
-from digestlab.sending.content.composer import Composer, Digest, Recipient
+from digestlab.record.tables import Channel, Delivery, DeliveryState, Send, SendState
+from digestlab.sending.content.composer import DIGEST_COLUMNS, Composer, Recipient
 from digestlab.sending.dispatch.claims import NO_LONGER_MAILABLE
 from digestlab.sending.dispatch.control import changing
 from digestlab.sending.dispatch.driver import prepare_and_start
+from digestlab.sending.dispatch.screening import REVISION, Screen
 from digestlab.sending.lists.summary import Summary
 
 _COLUMNS = (
@@ -34,15 +38,20 @@ _ROWS_A_QUERY = 2_000
 def hand_over(session: Session, send: Send, progress: Progress = silent) -> None:
     """Prepare the send if need be, and start it as an export. Safe to repeat."""
     prepare_and_start(session, send, Channel.EXPORT, progress)
+    if send.state is SendState.HELD:
+        raise ConflictError(f"“{send.key}” is held. {send.reason}")
     require_exported(send)
     waiting = update(Delivery).filter_by(send_id=send.id, state=DeliveryState.PENDING)
     with changing(session, send):
-        mailable = waiting.where(User.id == Delivery.user_id, is_mailable())
+        mailable = waiting.where(User.id == Delivery.user_id, consents(send.newsletter))
         connection = session.connection()
-        connection.execute(
+        handed = connection.execute(
             mailable.values(state=DeliveryState.UNKNOWN, tracked=is_trackable(), sent_at=send.started_at)
-        )
+        ).rowcount
         connection.execute(waiting.values(state=DeliveryState.SKIPPED, error=NO_LONGER_MAILABLE))
+        screen = Screen(session, send.newsletter_id)
+        for rows in _blocks(session, send) if handed else ():
+            screen.fit(rows)
 
 
 def require_exported(send: Send) -> None:
@@ -61,27 +70,17 @@ def export_rows(session: Session, send: Send, plain_links: bool = False) -> Iter
 
     With `plain_links` the items' URLs are the documents' own, and clicks are for the provider to report.
     """
-    composer, summary, width = (
-        Composer(session),
-        Summary.model_validate(send.summary),
-        len(export_columns(send)),
-    )
-    tracked = (Delivery.tracked & is_trackable()).label("tracked")
-    query = (
-        select(Delivery.id, Delivery.public_id, Delivery.arm_id, User.key, User.email, User.language, tracked)
-        .add_columns(Delivery.items, Delivery.quotation, Delivery.quotation_author)
-        .join(User, User.id == Delivery.user_id)
-        .where(Delivery.send_id == send.id, Delivery.state == DeliveryState.UNKNOWN, is_mailable())
-        .order_by(Delivery.id)
-        .limit(_ROWS_A_QUERY)
-    )
-    last = 0
-    while rows := session.execute(query.where(Delivery.id > last)).all():
-        digests = [
-            Digest(row.items, quotation=row.quotation, quotation_author=row.quotation_author) for row in rows
-        ]
-        composer.load(session, digests)
-        for row, digest in zip(rows, digests, strict=True):
+    with settings_of(send.newsletter):
+        composer = Composer(session)
+    summary, width = Summary.model_validate(send.summary), len(export_columns(send))
+    screen = Screen(session, send.newsletter_id)
+    for rows in _blocks(session, send):
+        # An earlier download may have been mailed, so a list can't change now. Its email is left out whole.
+        digests = screen.unchanged(rows)
+        composer.load(session, digests.values())
+        for row in rows:
+            if not (digest := digests.get(row.id)):
+                continue
             recipient = Recipient(row.public_id, row.email, row.language, row.tracked)
             arm = summary.by_arm[row.arm_id or 0]
             cells = [
@@ -97,4 +96,21 @@ def export_rows(session: Session, send: Send, plain_links: bool = False) -> Iter
                 ),
             ]
             yield cells + [None] * (width - len(cells))
+
+
+def _blocks(session: Session, send: Send) -> Iterator[Sequence[Any]]:
+    tracked = (Delivery.tracked & is_trackable()).label("tracked")
+    query = (
+        select(Delivery.id, Delivery.public_id, Delivery.arm_id, User.key, User.email, tracked)
+        .add_columns(*DIGEST_COLUMNS, *PROFILE_COLUMNS, REVISION)
+        .join(User, User.id == Delivery.user_id)
+        .where(
+            Delivery.send_id == send.id, Delivery.state == DeliveryState.UNKNOWN, consents(send.newsletter)
+        )
+        .order_by(Delivery.id)
+        .limit(_ROWS_A_QUERY)
+    )
+    last = 0
+    while rows := session.execute(query.where(Delivery.id > last)).all():
+        yield rows
         last = rows[-1].id

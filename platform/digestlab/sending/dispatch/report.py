@@ -12,9 +12,11 @@ from sqlalchemy.orm import Session
 
 from digestlab.audience.tables import User
 from digestlab.experiments.tables import Arm
+from digestlab.newsletters.settings import settings_of
 from digestlab.progress import Progress, silent
 from digestlab.record.tables import Channel, Delivery, DeliveryState, Send, SendState
 from digestlab.sending.dispatch.channels import link_warnings, set_up_warnings
+from digestlab.sending.lists.effects import RuleEffect
 from digestlab.sending.lists.summary import ArmSummary, Summary
 
 _SHORTEST_REST_SECONDS = 0.5
@@ -45,6 +47,7 @@ class SendOutline(BaseModel):
     """One mailing to the audience."""
 
     key: str
+    newsletter: str
     state: SendState
     reason: str | None = Field(description="Why it is held, has failed, or is blocked for now.")
     channel: Channel | None
@@ -55,6 +58,8 @@ class SendOutline(BaseModel):
     candidates: int
     recipients: int
     arms: list[ArmSummary] = Field(description="As the lists were made.")
+    rules: list[RuleEffect]
+    waits_until: datetime | None = Field(description="Set while all of its waiting emails are due later.")
     warnings: list[str]
 
 
@@ -72,13 +77,17 @@ def outline(send: Send) -> SendOutline:
         candidates=summary.candidates,
         recipients=summary.recipients,
         arms=summary.arms,
+        newsletter=send.newsletter.key,
+        rules=summary.rules,
+        waits_until=send.rests_until if send.is_resting else None,
         warnings=summary.warnings + link_warnings(),
     )
 
 
 def report(session: Session, send: Send) -> SendReport:
     whole = SendReport(**dict(outline(send)), deliveries=count_deliveries(session, send.id))
-    whole.warnings += set_up_warnings(session)
+    with settings_of(send.newsletter):
+        whole.warnings += set_up_warnings(session)
     return whole
 
 

@@ -23,7 +23,7 @@ from digestlab.sending.lists.choice import Chooser
 from digestlab.sending.lists.summary import ArmSummary, Summary
 from digestlab.tracking.links import NO_DELIVERY
 
-NOTHING_NEW = "The user has read or been sent every candidate"
+NOTHING_NEW = "The user has read or been sent every candidate that they may get"
 
 BlockUsers = Sequence[Any]
 """Rows of `block_users`."""
@@ -54,6 +54,7 @@ class BlockMaker:
             digests = self._chooser.choose(arm, [user.id for user in members])
             blank = ArmSummary.of(arm, treatment_for(self._session, arm))
             summary.by_arm.setdefault(arm_id or 0, blank).count(digests, self._largest_html(members, digests))
+            summary.add_effects(self._chooser.effects)
             rows += [_row(user, arm_id, digest) for user, digest in zip(members, digests, strict=True)]
         summary.longest_list = max(summary.longest_list, *(len(row["items"]) for row in rows))
         random.shuffle(rows)

@@ -13,9 +13,13 @@ from digestlab.experiments.tables import Arm, ExperimentKind
 from digestlab.quotations.choosing import QuotationChooser
 from digestlab.recommending.ranker import Lists, Ranker
 from digestlab.recommending.received import Received
+from digestlab.recommending.recipes import Recipe
 from digestlab.record.sends import started_sends
 from digestlab.sending.content.composer import Digest
+from digestlab.sending.lists.effects import RuleEffect, rule_effects
+from digestlab.settings import current_settings
 from digestlab_analysis.interleaving import NO_ITEM, NO_TEAM, team_draft
+from digestlab_recommenders import Users
 
 _LETTERS = {0: "a", 1: "b", NO_TEAM: "-"}
 
@@ -25,24 +29,54 @@ class Chooser:
 
     def __init__(self, session: Session, ranker: Ranker, send_id: int | None = None) -> None:
         self._session, self._ranker = session, ranker
-        self._received = Received(session, ranker.as_of, send_id)
+        self._received = Received(session, ranker.since, send_id)
+        self.effects: dict[str, RuleEffect] = {}
         self._quoters: dict[str, QuotationChooser] = {}
 
     def choose(self, arm: Arm | None, user_ids: Sequence[int]) -> list[Digest]:
         """No arm means the default."""
         try:
             treatment = treatment_for(self._session, arm)
-            users = self._ranker.users(user_ids, self._received.items(user_ids))
-            lists = self._ranker.lists(treatment.recipe, users)
-            if arm and arm.experiment.kind is ExperimentKind.INTERLEAVING:
-                rival = self._ranker.lists(arm.experiment.arms[1].treatment.recipe, users)
-                digests = interleave(lists, rival, self._coins(arm, user_ids))
+            is_mixed = arm is not None and arm.experiment.is_interleaving
+            recipes = (
+                [each.treatment.recipe for each in arm.experiment.arms]
+                if arm and is_mixed
+                else [treatment.recipe]
+            )
+            users = self._ranker.users(user_ids, self._received.items(user_ids), recipes)
+            self.effects = rule_effects(self._ranker, users)
+            if arm and is_mixed:
+                digests = self._interleaved(recipes, users, self._coins(arm, user_ids))
             else:
-                digests = list(map(Digest, lists.items, lists.padded))
+                lists = self._ranker.lists(treatment.recipe, users, current_settings().email.reasons)
+                rows = zip(lists.items, lists.padded, lists.pinned, lists.because, strict=True)
+                digests = [
+                    Digest(items, padded, pinned=pinned, because=because)
+                    for items, padded, pinned, because in rows
+                ]
             if treatment.quotation_model:
                 digests = self._with_quotations(treatment.quotation_model, user_ids, digests)
         except InputError as error:
             raise InputError(f"No lists can be made for {_describe(arm)}. {error.message}") from error
+        return digests
+
+    def _interleaved(
+        self, recipes: Sequence[Recipe], users: Users, coins: np.random.Generator
+    ) -> list[Digest]:
+        """Two lists that each keep a cap may break it together, so the draft is held to the rules again."""
+        first, second = (_unpinned(self._ranker.lists(recipe, users)) for recipe in recipes)
+        drafts = interleave(first, second, coins)
+        if not self._ranker.pool.is_restricted:
+            return drafts
+        lists = self._ranker.completed(
+            users, [draft.items[: len(draft.items) - draft.padded] for draft in drafts]
+        )
+        digests = []
+        for draft, items, padded, pinned in zip(drafts, lists.items, lists.padded, lists.pinned, strict=True):
+            letters = dict(zip(draft.items, draft.teams or "", strict=False))
+            digests.append(
+                Digest(items, padded, "".join([letters.get(item, "-") for item in items]), pinned=pinned)
+            )
         return digests
 
     def _with_quotations(self, model: str, user_ids: Sequence[int], digests: list[Digest]) -> list[Digest]:
@@ -80,6 +114,15 @@ def interleave(first: Lists, second: Lists, rng: np.random.Generator) -> list[Di
         letters = "".join([_LETTERS[team] for team in teams[: len(items)]])
         digests.append(Digest(items, len(items) - len(drafted), letters))
     return digests
+
+
+def _unpinned(lists: Lists) -> Lists:
+    rows = zip(lists.items, lists.pinned, strict=True)
+    items = [
+        [item for place, item in enumerate(row) if not pinned >> place & 1] if pinned else row
+        for row, pinned in rows
+    ]
+    return Lists(items, lists.padded)
 
 
 def _unpadded(lists: Lists, length: int) -> list[list[int]]:

@@ -22,15 +22,19 @@ from digestlab.errors import ConflictError, InputError
 from digestlab.experiments.enrolment import enrol_late_joiners
 from digestlab.experiments.routing import running_assignments
 from digestlab.experiments.tables import Assignment
+from digestlab.newsletters.audiences import receives
+from digestlab.newsletters.lookup import get_newsletter
+from digestlab.newsletters.settings import current_newsletter, overlaid, settings_of
+from digestlab.newsletters.tables import Newsletter
 from digestlab.progress import Progress, silent
 from digestlab.recommending.candidates import why_no_candidates
 from digestlab.recommending.histories import USERS_PER_BLOCK
 from digestlab.record.sends import audit_subject, get_send, require_valid_key
 from digestlab.record.tables import Delivery, Send, SendState
 from digestlab.sending.lists.blocks import BlockMaker, BlockUsers, block_users
+from digestlab.sending.lists.doubts import doubts_about_imported_lists
 from digestlab.sending.lists.staleness import current_assumptions
 from digestlab.sending.lists.summary import Summary
-from digestlab.settings import current_settings
 
 STAGE = "Making the lists"
 
@@ -41,21 +45,48 @@ class _Block:
     arm_ids: dict[int, int]
 
 
-def create_send(session: Session, key: str, as_of: datetime | None = None) -> Send:
-    """The send of this name, new or not."""
+class _Audience:
+    def __init__(self, session: Session, newsletter: Newsletter) -> None:
+        self._session, self._who = session, receives(newsletter)
+        self._assignments = running_assignments(newsletter.id)
+        self.size = session.scalars(select(func.count()).select_from(User).where(self._who)).one()
+
+    def block_after(self, last_user: int) -> _Block | None:
+        connection = self._session.connection()
+        following = block_users().where(self._who, User.id > last_user).order_by(User.id)
+        if not (users := connection.execute(following.limit(USERS_PER_BLOCK)).all()):
+            return None
+        assignments = self._assignments.where(Assignment.user_id.between(users[0].id, users[-1].id))
+        return _Block(users, dict(connection.execute(assignments).all()))
+
+
+def create_send(
+    session: Session, key: str, as_of: datetime | None = None, newsletter: Newsletter | None = None
+) -> Send:
+    """The send of this name, new or not. A new one with no newsletter is the default one's."""
     require_valid_key(key)
+    own = newsletter or get_newsletter(session)
     row = upsert(session, Send).values(
         key=key,
+        newsletter_id=own.id,
         as_of=as_of or clock.now(),
         replay=as_of is not None,
-        attribution_days=current_settings().tracking.attribution_days,
+        attribution_days=overlaid(own.overrides).tracking.attribution_days,
         created_at=clock.now(),
     )
     is_new = session.scalar(row.on_conflict_do_nothing().returning(Send.id))
     send = get_send(session, key)
+    require_own(send, newsletter)
     if is_new:
         record(session, "created", audit_subject(send), as_of=as_of)
     return send
+
+
+def require_own(send: Send, newsletter: Newsletter | None) -> None:
+    if newsletter and send.newsletter is not newsletter:
+        raise ConflictError(
+            f"“{send.key}” is a send of the newsletter “{send.newsletter}”. Choose another name."
+        )
 
 
 def discard_lists(session: Session, send: Send, as_of: datetime | None = None) -> None:
@@ -87,10 +118,8 @@ def prepare(session: Session, send: Send, progress: Progress = silent) -> None:
     """Take a send from `preparing` to `ready`, or to `failed` with the cause, which is raised too."""
     try:
         while _is_preparing(session, send):
-            if send.premises is None:
-                _begin(session, send, progress)
-            else:
-                _store_blocks(session, send, progress)
+            with settings_of(send.newsletter):
+                (_begin if send.premises is None else _store_blocks)(session, send, progress)
     except InputError as error:
         session.rollback()
         if _is_preparing(session, send) and _advance(
@@ -103,16 +132,24 @@ def prepare(session: Session, send: Send, progress: Progress = silent) -> None:
         raise
 
 
-def rehearse(session: Session, as_of: datetime | None = None, progress: Progress = silent) -> Summary:
+def rehearse(
+    session: Session, newsletter: Newsletter, as_of: datetime | None = None, progress: Progress = silent
+) -> Summary:
     """A dry run. It stores nothing and assigns nobody, so late joiners show as in no experiment."""
     as_of = as_of or clock.now()
-    _require_material(session, as_of)
-    maker, summary, total = BlockMaker(session, as_of, progress), Summary(), _mailable(session)
-    last_user = 0
-    while block := _block_after(session, last_user):
-        progress(STAGE, summary.users, total)
-        maker.make(block.users, block.arm_ids, summary)
-        last_user = block.users[-1].id
+    with settings_of(newsletter):
+        _require_material(session, as_of)
+        maker, summary, audience = (
+            BlockMaker(session, as_of, progress),
+            Summary(),
+            _Audience(session, newsletter),
+        )
+        last_user = 0
+        while block := audience.block_after(last_user):
+            progress(STAGE, summary.users, audience.size)
+            maker.make(block.users, block.arm_ids, summary)
+            last_user = block.users[-1].id
+        summary.doubts = doubts_about_imported_lists(session, summary)
     return summary
 
 
@@ -132,13 +169,15 @@ def _begin(session: Session, send: Send, progress: Progress) -> None:
 
 def _store_blocks(session: Session, send: Send, progress: Progress) -> None:
     as_of = send.as_of
-    maker, total = BlockMaker(session, as_of, progress, send.id), _mailable(session)
+    maker, audience = BlockMaker(session, as_of, progress, send.id), _Audience(session, send.newsletter)
     while _is_preparing(session, send) and send.premises and send.as_of == as_of:
         revision, summary = send.revision, Summary.model_validate(send.summary)
-        progress(STAGE, summary.users, total)
-        block = _block_after(session, send.prepared_through)
+        progress(STAGE, summary.users, audience.size)
+        block = audience.block_after(send.prepared_through)
         if block is None:
-            if _advance(session, send, revision, state=SendState.READY, active_at=clock.now()):
+            summary.doubts = doubts_about_imported_lists(session, summary)
+            ready = {"state": SendState.READY, "summary": summary.model_dump(mode="json")}
+            if _advance(session, send, revision, active_at=clock.now(), **ready):
                 refresh_statistics(session, Delivery.metadata.tables[Delivery.__tablename__])
             return
         deliveries = maker.make(block.users, block.arm_ids, summary)
@@ -152,21 +191,15 @@ def _advance(session: Session, send: Send, revision: int, **values: Any) -> bool
     return session.scalar(unchanged.values(revision=revision + 1, **values).returning(Send.id)) is not None
 
 
-def _block_after(session: Session, last_user: int) -> _Block | None:
-    following = block_users().where(is_mailable(), User.id > last_user).order_by(User.id)
-    users = session.connection().execute(following.limit(USERS_PER_BLOCK)).all()
-    if not users:
-        return None
-    assignments = running_assignments().where(Assignment.user_id.between(users[0].id, users[-1].id))
-    return _Block(users, dict(session.connection().execute(assignments).all()))
-
-
 def _require_material(session: Session, as_of: datetime) -> None:
     if session.scalar(select(User.id).where(is_mailable()).limit(1)) is None:
         raise ConflictError("There is nobody to mail: import users who are subscribed.")
+    if (
+        session.scalar(select(User.id).where(receives(newsletter := current_newsletter(session))).limit(1))
+        is None
+    ):
+        raise ConflictError(
+            f"There is nobody to mail: no user is in the audience of “{newsletter}” and gets it."
+        )
     if cause := why_no_candidates(session, as_of):
         raise ConflictError(f"No email goes out. {cause}")
-
-
-def _mailable(session: Session) -> int:
-    return session.scalars(select(func.count()).select_from(User).where(is_mailable())).one()

@@ -4,6 +4,7 @@ from sqlalchemy import ColumnElement, Select, delete, select
 from sqlalchemy.orm import Session
 
 from digestlab.audience.tables import User
+from digestlab.database.blocks import among
 from digestlab.database.bulk import copy_in
 from digestlab.database.dialects import lock
 from digestlab.database.transactions import checkpoint
@@ -14,6 +15,7 @@ from digestlab.record.sends import SENDS_LOCK
 from digestlab.record.tables import Delivery, DeliveryState, ExperimentSend, Send, SendState
 from digestlab.sending.lists.blocks import BlockMaker, block_users
 from digestlab.sending.lists.summary import Summary
+from digestlab.sending.lists.timing import set_due_times
 
 
 def stopped_arms(send: Send) -> Select[int]:
@@ -36,6 +38,7 @@ def reroute(session: Session, send: Send, arm_ids: list[int], progress: Progress
         unclaimed = delete(Delivery).where(Delivery.id.in_(block), _is_waiting(arm_ids))
         replaced = session.connection().execute(unclaimed.returning(Delivery.user_id)).scalars().all()
         copy_in(session, Delivery, deliveries[deliveries["user_id"].isin(replaced)].assign(send_id=send.id))
+        set_due_times(session, send, among(session, Delivery.user_id, replaced))
         checkpoint(session)
         last, done = max(block), done + len(block)
     checkpoint(session)

@@ -8,12 +8,16 @@ from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.audience.tables import User
-from digestlab.audience.users import is_mailable
 from digestlab.catalog.tables import Document
 from digestlab.database.dialects import lock
 from digestlab.experiments.routing import default_treatment, running_experiments
+from digestlab.newsletters.audiences import receives
+from digestlab.newsletters.pins import pins_in_force
+from digestlab.newsletters.rules import conditions_of
+from digestlab.newsletters.settings import current_newsletter, settings_of
 from digestlab.quotations.tables import Quotation
 from digestlab.recommending.candidates import is_candidate
+from digestlab.recommending.tables import ListImport
 from digestlab.record.sends import SENDS_LOCK, started_sends
 from digestlab.record.tables import Delivery, DeliveryState, Send, SendState
 
@@ -24,6 +28,8 @@ _CHANGES = {
     "default": "The default recommender has changed since its lists were made.",
     "sends": "Another send has gone out since its lists were made, and may have had the same documents.",
     "documents": "A document has been unpublished, or has become a candidate, since its lists were made.",
+    "rules": "The newsletter, a rule or a pin has changed since its lists were made.",
+    "imports": "Lists have been imported since its own were made.",
     "quotations": "A quotation has been removed since its lists were made.",
 }
 _LISTED: dict[str, type[Document | Quotation]] = {"documents": Document, "quotations": Quotation}
@@ -38,7 +44,8 @@ def why_outdated(session: Session, send: Send) -> str | None:
     """For a prepared send. Unsubscribes and consent don't count: they are read as each email leaves."""
     if send.premises is None or send.active_at is None:
         return "It has no lists."
-    now = _assumptions(session, send.as_of, send.premises.get("newest", {}))
+    with settings_of(send.newsletter):
+        now = _assumptions(session, send.as_of, send.premises.get("newest", {}))
     for premise, change in _CHANGES.items():
         # An earlier release stored fewer premises.
         if send.premises.get(premise, now[premise]) != now[premise]:
@@ -53,11 +60,13 @@ def changes_since_prepared(session: Session, send: Send) -> list[str]:
     as_of = send.as_of if send.replay else clock.now()
     newest = (send.premises or {}).get("newest", {}).get("documents")
     unknown = Document.published_at >= send.as_of
+    with settings_of(send.newsletter):
+        who, is_new = receives(send.newsletter), is_candidate(as_of)
     queries = {
-        "New users, who have no email in it": select(User.id).where(is_mailable(), ~exists().where(own)),
-        "Users who can no longer be mailed": select(User.id).where(~is_mailable(), waiting),
+        "New users, who have no email in it": select(User.id).where(who, ~exists().where(own)),
+        "Users who can no longer be mailed": select(User.id).where(who.is_not(True), waiting),
         "New documents, which no list has": select(Document.id).where(
-            is_candidate(as_of), unknown if newest is None else unknown | (Document.id > newest)
+            is_new, unknown if newest is None else unknown | (Document.id > newest)
         ),
     }
     counts = {
@@ -84,10 +93,16 @@ def _assumptions(session: Session, as_of: datetime, newest: dict[str, int]) -> d
         known = select(func.count(), func.sum(number)).where(number <= newest.get(name, 0), *conditions)
         return [int(figure or 0) for figure in session.execute(known).one()]
 
-    default = default_treatment(session)
+    default, newsletter = default_treatment(session), current_newsletter(session)
+    # How the email looks is read as it leaves.
+    own = {name: value for name, value in newsletter.overrides.items() if name.startswith("digest.")}
+    rules = sorted(map(str, conditions_of(session, newsletter).values()))
+    pins = [[pin.document_id, pin.position] for pin in pins_in_force(session, newsletter, as_of)]
     return {
         "experiments": [experiment.id for experiment in running_experiments(session)],
         "default": [default.recipe.model_dump(mode="json"), default.quotation_model],
+        "rules": [newsletter.audience, newsletter.opt_in, own, rules, pins],
+        "imports": str(session.scalar(select(func.max(ListImport.imported_at)))),
         "sends": started_sends(session),
         "documents": tally("documents", is_candidate(as_of)),
         "quotations": tally("quotations"),

@@ -15,6 +15,7 @@ from digestlab.jobs.lifecycle import start_job
 from digestlab.mail.mime import Content
 from digestlab.mail.outbox import NOTICES, outbox_file, read_message
 from digestlab.mail.server import has_server
+from digestlab.newsletters.settings import settings_of
 from digestlab.recommending.candidates import why_no_candidates
 from digestlab.record.sends import get_send
 from digestlab.sending import previews
@@ -28,15 +29,17 @@ def preview(key: str) -> ResponseReturnValue:
     session = current_session()
     experiment = get_experiment(session, key)
     if "user" not in request.args:
-        cause = why_no_candidates(session, clock.now())
+        with settings_of(experiment.newsletter):
+            cause = why_no_candidates(session, clock.now())
         return render_template("sending/preview.html", experiment=experiment, no_candidates=cause)
     try:
         user, as_of = (
             previews.previewed_user(session, request.args["user"].strip()),
             as_of_field(request.args),
         )
-        if cause := why_no_candidates(session, as_of or clock.now()):
-            raise InputError(cause)
+        with settings_of(experiment.newsletter):
+            if cause := why_no_candidates(session, as_of or clock.now()):
+                raise InputError(cause)
     except InputError as error:
         flash(error.message, "error")
         return render_template("sending/preview.html", experiment=experiment), error.status

@@ -1,9 +1,8 @@
-"""The mail server, its test, the weekly schedule and the outbox."""
+"""The mail server, its test, the schedule and the outbox."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from zoneinfo import available_timezones
 
 from cryptography.fernet import InvalidToken
 from flask import flash, g, redirect, render_template, request, url_for
@@ -16,6 +15,7 @@ from digestlab.mail import server
 from digestlab.mail.addresses import Sender
 from digestlab.mail.dns import check_sender
 from digestlab.mail.outbox import NOTICES, latest_notices
+from digestlab.newsletters.lookup import get_newsletter
 from digestlab.record.tables import Channel, Send
 from digestlab.scheduling import schedule
 from digestlab.sending.dispatch.channels import link_warnings, set_up_warnings, why_links_are_dead
@@ -51,7 +51,7 @@ def _page() -> str:
     except InputError as error:
         faults = [error.message]
     kept = select(Send).filter_by(channel=Channel.OUTBOX).order_by(Send.id.desc()).limit(_LISTED)
-    weekly = schedule.current_schedule(session)
+    weekly = schedule.current_schedule(session, get_newsletter(session))
     return render_template(
         "sending/mail.html",
         server=in_use,
@@ -63,8 +63,6 @@ def _page() -> str:
         settings=current_settings(),
         schedule=weekly,
         when=weekly and schedule.outlook(session, weekly),
-        weekdays=schedule.WEEKDAYS,
-        time_zones=sorted(available_timezones()),
         outbox_sends=session.scalars(kept).all(),
         notices=latest_notices(_LISTED) if is_admin() else {},
         notices_folder=NOTICES,
@@ -128,15 +126,11 @@ def _check_records() -> None:
     g.findings = check_sender(current_session(), request.form.get("selector", "").strip())
 
 
-def _set_schedule() -> str:
-    form = request.form
-    weekly = schedule.set_schedule(current_session(), form["weekday"], form["time"], form["time_zone"])
-    return f"Scheduled: {schedule.describe(weekly)}."
-
-
-def _clear_schedule() -> str:
-    schedule.clear_schedule(current_session())
-    return "The schedule is removed."
+def _change_schedule() -> str:
+    session, form = current_session(), request.form
+    return schedule.change_by_form(
+        session, get_newsletter(session), form["action"], form.to_dict(), form.getlist("weekday")
+    )
 
 
 def _unknown() -> str:
@@ -148,6 +142,6 @@ _ACTIONS: dict[str, Callable[[], str | None]] = {
     "forget": _forget_server,
     "test": _test,
     "records": _check_records,
-    "schedule": _set_schedule,
-    "unschedule": _clear_schedule,
+    "schedule": _change_schedule,
+    "unschedule": _change_schedule,
 }

@@ -12,10 +12,12 @@ from digestlab.errors import ConflictError, InputError
 from digestlab.files.writers import Format, download_table
 from digestlab.jobs.lifecycle import start_job
 from digestlab.mail.server import current_server
+from digestlab.newsletters.lookup import get_newsletter
+from digestlab.newsletters.settings import settings_of
 from digestlab.recommending.candidates import why_no_candidates
 from digestlab.record.sends import audit_subject, find_send, get_send, in_state
 from digestlab.record.tables import Channel, Delivery, DeliveryState, Send, SendState
-from digestlab.scheduling.schedule import current_schedule, outlook, weekly_key
+from digestlab.scheduling.schedule import current_schedule, outlook, send_key
 from digestlab.sending.dispatch import control
 from digestlab.sending.dispatch import export as exporting
 from digestlab.sending.dispatch.channels import why_links_are_dead
@@ -39,17 +41,21 @@ def index() -> ResponseReturnValue:
             flash(error.message, "error")
             status = error.status
     wanted = Send.key.icontains(request.args.get("q", "").strip(), autoescape=True)
+    newsletter = get_newsletter(session, request.values.get("newsletter"))
+    if request.args.get("newsletter"):
+        wanted &= Send.newsletter_id == newsletter.id
     page = page_of(session, select(Send).where(wanted), Send.id, newest_first=True)
-    key, schedule = (
-        weekly_key(clock.now().astimezone(current_settings().time_zone)),
-        current_schedule(session),
-    )
+    schedule = current_schedule(session, newsletter)
+    key = send_key(newsletter, schedule, clock.now().astimezone(current_settings().time_zone))
+    with settings_of(newsletter):
+        no_candidates = why_no_candidates(session, clock.now())
     html = render_template(
         "sending/index.html",
         page=page,
         sends=[outline(send) for send in page.items],
+        newsletter=newsletter,
         suggested_key="" if find_send(session, key) else key,
-        no_candidates=why_no_candidates(session, clock.now()),
+        no_candidates=no_candidates,
         schedule=schedule and outlook(session, schedule),
     )
     return html, status
@@ -59,15 +65,18 @@ def _create() -> ResponseReturnValue:
     session, key, as_of = current_session(), request.form["key"].strip(), as_of_field(request.form)
     if find_send(session, key):
         raise ConflictError(f"There is a send “{key}” already. Choose another name.")
-    if cause := why_no_candidates(session, as_of or clock.now()):
-        raise ConflictError(cause)
-    return _follow(create_send(session, key, as_of), "prepare send", "Prepare")
+    with settings_of(newsletter := get_newsletter(session, request.form.get("newsletter"))):
+        if cause := why_no_candidates(session, as_of or clock.now()):
+            raise ConflictError(cause)
+    return _follow(create_send(session, key, as_of, newsletter), "prepare send", "Prepare")
 
 
 def _rehearse() -> ResponseReturnValue:
     shown = url_for(".dry_run", job_id=0).removesuffix("0") + "JOB_ID"
+    session, as_of = current_session(), as_of_field(request.form)
+    newsletter = get_newsletter(session, request.form.get("newsletter"))
     job = start_job(
-        current_session(), "rehearse send", "Dry run", next_url=shown, as_of=as_of_field(request.form)
+        session, "rehearse send", "Dry run", next_url=shown, as_of=as_of, newsletter=newsletter.key
     )
     return redirect(url_for("jobs.show", job_id=job.id))
 

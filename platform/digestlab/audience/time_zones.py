@@ -1,0 +1,31 @@
+"""When it is a given hour for each user, by their `time_zone` attribute."""
+
+from datetime import UTC, datetime
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
+
+from sqlalchemy.orm import Session
+
+from digestlab.audience.attributes import attribute, cells_of
+
+TIME_ZONE = "time_zone"
+
+
+def moments_by_zone(session: Session, local_time: datetime) -> dict[str, datetime]:
+    """For each of the users' cells that names a zone, when its clocks show this day and hour."""
+    zones = {cell: _zone(cell) for cell in cells_of(session, attribute(TIME_ZONE))}
+    return {cell: local_time.replace(tzinfo=zone).astimezone(UTC) for cell, zone in zones.items() if zone}
+
+
+def unknown_zones(session: Session) -> list[str]:
+    return sorted(cell for cell in cells_of(session, attribute(TIME_ZONE)) if not _zone(cell))
+
+
+def _zone(cell: str) -> ZoneInfo | None:
+    name = _names().get("_".join(cell.lower().split()))
+    return ZoneInfo(name) if name else None
+
+
+@cache
+def _names() -> dict[str, str]:
+    return {name.lower(): name for name in available_timezones()}
