@@ -42,7 +42,7 @@ def documents_in(weights: sparse.csr_array) -> Integers:
 def activity(users: Users, now: np.datetime64, days: float) -> Floats:
     """Each user's reads, each counting e times less for every `days` of its age."""
     ages = np.maximum((now - users.reads.read_at) / np.timedelta64(1, "D"), 0)
-    return np.bincount(users.reads.user, np.exp(-ages / days), len(users))
+    return np.bincount(users.reads.user, np.exp(-ages / days), len(users)).astype(float)
 
 
 def passed_over(users: Users, documents: int, now: np.datetime64) -> sparse.csr_array:

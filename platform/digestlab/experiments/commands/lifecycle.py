@@ -137,6 +137,5 @@ def undo_rollout(key: str) -> None:
     """Bring back the default from before this experiment's rollout."""
     session = current_session()
     rollouts.undo_rollout(session, get_experiment(session, key))
-    click.echo(
-        f"The default is {default_treatment(session, get_experiment(session, key).newsletter).recipe.name} again."
-    )
+    default = default_treatment(session, get_experiment(session, key).newsletter)
+    click.echo(f"The default is {default.recipe.name} again.")
