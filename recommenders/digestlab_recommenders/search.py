@@ -4,7 +4,7 @@ import numpy as np
 
 from digestlab_recommenders.arrays import Floats, Integers, unit
 
-EXACT_SEARCH_LIMIT = 20_000
+EXACT_SEARCH_LIMIT = 100_000
 
 # An HNSW graph: links for each vector, and how widely it is explored when built and when searched.
 GRAPH_LINKS = 32

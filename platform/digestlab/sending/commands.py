@@ -210,7 +210,9 @@ def set_schedule(
     "--plain-links", is_flag=True, help="The documents' own URLs. Your provider reports the clicks."
 )
 @newsletter_option
-def export(key: str, file: Path, as_of: datetime | None, exact: bool, plain_links: bool, newsletter_key: str | None) -> None:
+def export(
+    key: str, file: Path, as_of: datetime | None, exact: bool, plain_links: bool, newsletter_key: str | None
+) -> None:
     """Write a send to a .csv, .parquet or .jsonl FILE, to mail it through another provider.
 
     Afterwards, say what became of it with `digestlab import deliveries`.
