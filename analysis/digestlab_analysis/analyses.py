@@ -6,7 +6,13 @@ from dataclasses import dataclass, replace
 
 from digestlab_analysis.aggregates import Aggregates, Groups
 from digestlab_analysis.boundaries import Design, next_boundary
-from digestlab_analysis.comparisons import Comparison, adjusted_effects, compare_raw, secondary_effects
+from digestlab_analysis.comparisons import (
+    Comparison,
+    Effect,
+    adjusted_effects,
+    compare_raw,
+    secondary_effects,
+)
 from digestlab_analysis.errors import AnalysisError
 from digestlab_analysis.estimates import fit
 from digestlab_analysis.looks import Look
@@ -136,7 +142,22 @@ def analyze_groups(
     verdict = decide(
         first.name, next(iter(users)), looks, faults=faults, lower_is_better=first.lower_is_better
     )
+    if verdict.decision is Decision.SHIP:
+        verdict = _beside_the_others(verdict, dict(list(zip(measured, effects, strict=True))[1:]))
     if verdict.decision is not Decision.INVALID:
         taken = f"For {first.name}, {'less' if first.lower_is_better else 'more'} is taken as better."
         verdict = replace(verdict, reason=f"{verdict.reason} {taken}")
     return Analysis(tuple(Arm(*arm) for arm in users.items()), comparisons, sample_ratio, verdict)
+
+
+def _beside_the_others(verdict: Verdict, others: Mapping[Metric, Sequence[Effect]]) -> Verdict:
+    """A winner must not raise what was said to be better lower. A fall may be good or bad, so it is named."""
+    moves = {
+        metric: each.direction for metric, arms in others.items() for each in arms if each.arm == verdict.arm
+    }
+    if raised := [metric.name for metric, move in moves.items() if metric.lower_is_better and move > 0]:
+        harm = f"But it raises {' and '.join(raised)}, where less is better, so no winner is named."
+        return replace(verdict, decision=Decision.INCONCLUSIVE, arm=None, reason=f"{verdict.reason} {harm}")
+    if lowered := [metric.name for metric, move in moves.items() if not metric.lower_is_better and move < 0]:
+        return replace(verdict, reason=f"{verdict.reason} It also lowers {' and '.join(lowered)}.")
+    return verdict

@@ -15,7 +15,7 @@ from digestlab_analysis.errors import AnalysisError
 from digestlab_analysis.metrics import Metric
 from digestlab_analysis.sample_ratio import SAMPLE_RATIO_ALPHA
 from digestlab_analysis.sums import Breakdown, break_down, cap_level, capped
-from digestlab_analysis.users import refuse_repeated_users, require_ids
+from digestlab_analysis.users import refuse_false_id, refuse_repeated_users, require_ids
 from digestlab_analysis.verdicts import invalid
 
 if TYPE_CHECKING:
@@ -88,6 +88,7 @@ def analyze(
             if crossed > MOST_IN_TWO_ARMS * (everyone := ids[kept].nunique()):
                 faults.append(f"{crossed:,} of the {everyone:,} users are in more than one arm")
         kept &= ~twice
+        refuse_false_id(ids[kept], frame[kept].drop(columns=named), labels[kept])
         of_row = ids[kept].factorize()[0]
     else:
         if id is None:

@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import select
 
 from digestlab.audience.importers import HISTORY, SUPPRESSIONS, USERS
+from digestlab.audience.pages import unless_address
 from digestlab.audience.tables import Suppression, User
 from digestlab.audience.users import find_user
 from digestlab.database import current_session
@@ -64,16 +65,28 @@ class HistoryIn(Bulk[PastEmailIn]):
 
 class UserOut(BaseModel):
     user_id: str
-    email: str | None = Field(description="Null once the user is erased.")
+    email: str | None = Field(description="Null once the user is erased. For an analyst it is `(hidden)`.")
     language: str | None
     subscribed: bool = Field(description="What was imported.")
     unsubscribed_at: datetime | None = Field(description="The user's own refusal, which no import lifts.")
     tracking_consent: bool | None
+    tracking_refused_at: datetime | None = Field(description="The user's own, which no import lifts.")
+    paused_until: datetime | None
+    muted_topics: list[str]
     attributes: dict[str, Any]
 
     @classmethod
     def of(cls, user: User) -> "UserOut":
-        return cls.model_validate(vars(user) | {"user_id": user.key})
+        attributes = {
+            name: unless_address(value) if isinstance(value, str) else value
+            for name, value in user.attributes.items()
+        }
+        shown = {
+            "user_id": user.key,
+            "email": user.email and unless_address(user.email),
+            "attributes": attributes,
+        }
+        return cls.model_validate(vars(user) | shown)
 
 
 class UserPage(BaseModel):

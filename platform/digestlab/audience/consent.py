@@ -2,18 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from digestlab.audience.consent_phrases import SUSPECT, Meaning, Topic, meaning, spelling, topic_of
 from digestlab.audience.refusals import keep_refusals
-from digestlab.audience.tables import RefusalKind
+from digestlab.audience.tables import RefusalKind, User
 from digestlab.errors import InputError
 from digestlab.files.cells import cell_batches
 from digestlab.files.columns import ColumnContext, ValueType, candidates, fold, shorten
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 _NAMED = {"subscribed": Topic.OPT_IN, "unsubscribed": Topic.OPT_OUT, "unsubscribed_at": Topic.TRACE}
 _ALLOWS = {Meaning.YES: True, Meaning.NO: False}
+_DECIDING = (Topic.OPT_IN, Topic.OPT_OUT, Topic.OBSTACLE, Topic.TRACE)
 _VALUES_ASKED = 20
 
 
@@ -40,6 +42,7 @@ class _Source:
     answers: dict[str, bool]
     rows: Counter[Meaning] = field(default_factory=Counter)
     empty: int = 0
+    holds_counts: bool = False
     unknown: dict[str, str] = field(default_factory=dict)
     """The first few values that aren't understood, by their spelling."""
 
@@ -57,6 +60,13 @@ class _Source:
     def allows(self, cells: pa.Array) -> pa.Array:
         return map_distinct(cells.fill_null(""), lambda cell: _ALLOWS.get(self.meaning(cell)), pa.bool_())
 
+    def may_refuse(self, cell: str) -> bool:
+        """For a rejected row: "no thanks" and "lapsed" may, and "yes please" doesn't."""
+        if (found := self.meaning(cell)) is not Meaning.UNKNOWN:
+            return found is Meaning.NO
+        topic = topic_of(self.header) if self.topic is Topic.UNCLEAR else self.topic
+        return meaning(topic, re.split(r"\W", spelling(cell))[0]) in (Meaning.NO, Meaning.UNKNOWN)
+
     def see(self, cells: pa.Array) -> None:
         self.empty += cells.null_count
         if self.topic is Topic.OTHER and not self.answers:
@@ -64,6 +74,7 @@ class _Source:
         for entry in cells.fill_null("").value_counts().to_pylist():
             found = self.meaning(entry["values"])
             self.rows[found] += entry["counts"]
+            self.holds_counts |= found is Meaning.SILENT and entry["values"].isdigit()
             if found is Meaning.UNKNOWN and len(self.unknown) <= _VALUES_ASKED:
                 self.unknown.setdefault(spelling(entry["values"]), entry["values"][:500])
 
@@ -104,8 +115,10 @@ class ConsentSurvey:
         }
         sources = self._named | self._others
         for batch in cell_batches(reader.grid):
+            # A row of the wrong width comes with empty cells, which aren't the file's.
+            whole = pa.array([index not in batch.faults for index in range(len(batch.rows))], pa.bool_())
             for position, source in sources.items():
-                source.see(batch.column(position))
+                source.see(batch.column(position).filter(whole))
         self._speaking = [s for s in self._others.values() if s.rows[Meaning.YES] or s.rows[Meaning.NO]]
         self._check_bare_consent()
         asked = [self._question(source, is_named=at in self._named) for at, source in sources.items()]
@@ -124,18 +137,42 @@ class ConsentSurvey:
         return frame.assign(subscribed=allowed.to_pylist()).astype({"subscribed": "boolean"})
 
     def heed(self, session: Session, rejected_lines: Collection[int]) -> list[str]:
-        """A no holds even if something else in its row is wrong."""
-        sources, addresses = self._named | self._others, set()
-        for batch in cell_batches(self._reader.grid):
-            bad = pa.array([line in rejected_lines for line in batch.lines], pa.bool_())
-            emails = batch.column(self._reader.positions["email"]).filter(bad)
-            for position, source in sources.items():
-                if source.rows[Meaning.NO]:
-                    refusing = emails.filter(pc.invert(source.allows(batch.column(position).filter(bad))))
-                    addresses |= {parse_address(cell) for cell in refusing.drop_null().to_pylist()}
+        """A no holds even if something else in its row is wrong, for the row's address and for its id.
+
+        What may be a no stops the mail of a stored user. Anyone else isn't mailed before the row is mended.
+        """
+        reader, addresses = self._reader, set()
+        for line, cells in reader.grid.rows():
+            if line not in rejected_lines:
+                continue
+            said = [
+                (source, cell)
+                for position, source in (self._named | self._others).items()
+                if source.answers
+                or source.rows[Meaning.NO]
+                or source.topic in _DECIDING
+                or position in self._named
+                for cell in self._cells_near(cells, position)
+            ]
+            refuses = any(source.meaning(cell) is Meaning.NO for source, cell in said)
+            if not (refuses or any(source.may_refuse(cell) for source, cell in said)):
+                continue
+            given = set(filter(None, map(parse_address, self._cells_near(cells, reader.positions["email"]))))
+            keys = self._cells_near(cells, reader.positions["user_id"])[:1]
+            keys += [re.sub(r"[.,]0+$", "", key) for key in keys]
+            addresses |= set(
+                session.scalars(select(User.email).where(User.key.in_(keys) | User.email.in_(given)))
+            )
+            addresses |= given if refuses else set()
         valid = [address for address in addresses if address]
         keep_refusals(session, valid, RefusalKind.IMPORTED)
-        return [f"Said no in a rejected row, and not mailed: {count(len(valid), 'person')}."] if valid else []
+        people = count(len(valid), "person")
+        return [f"Said no, or may have, in a rejected row, and not mailed: {people}."] if valid else []
+
+    def _cells_near(self, cells: Sequence[str], position: int) -> list[str]:
+        """In a row of the wrong width, a column is counted from the start and from the end."""
+        places = dict.fromkeys([position, position + len(cells) - len(self._reader.grid.header)])
+        return [cells[place].replace("\0", "").strip() for place in places if 0 <= place < len(cells)]
 
     def _topic(self, position: int) -> Topic:
         header, options = self._reader.grid.header, self._reader.options
@@ -151,20 +188,24 @@ class ConsentSurvey:
 
     def _question(self, source: _Source, *, is_named: bool) -> Question:
         unknown = list(source.unknown.values())
-        if not is_named and self._is_ticked_or_empty(source):
+        if source.topic is Topic.MENTION and source.holds_counts:
+            unknown = [value for value in unknown if not value.isdigit()]
+        if is_ticked := self._is_ticked_or_empty(source, is_named=is_named):
             unknown.append("")
         if source.topic is Topic.STATUS and _all_clear(source):
             unknown = []
         answers: dict[str, bool | None] = {**source.answers, **dict.fromkeys(unknown[:_VALUES_ASKED])}
         if len(unknown) > _VALUES_ASKED:
             answers[ANY_OTHER] = None
-        return Question(
-            source.header, answers, bool(unknown) and not is_named, self._is_unrelated(source.header)
-        )
+        stops = is_ticked or (bool(unknown) and not is_named)
+        return Question(source.header, answers, stops, self._is_unrelated(source.header))
 
-    def _is_ticked_or_empty(self, source: _Source) -> bool:
+    def _is_ticked_or_empty(self, source: _Source, *, is_named: bool) -> bool:
         """A form's box that wasn't ticked is often exported as nothing, and so is a question never put."""
-        if source.topic is not Topic.OPT_IN or "" in source.answers or "subscribed" in self._reader.positions:
+        if source.topic is not Topic.OPT_IN or "" in source.answers or source.rows[Meaning.UNKNOWN]:
+            return False
+        # The API's rows, which have no description, leave a field out to keep its value.
+        if (not self._reader.grid.description) if is_named else "subscribed" in self._reader.positions:
             return False
         # Brevo leaves DOUBLE_OPT-IN empty for whoever subscribed in one step.
         is_second_step = fold(source.header).startswith("double")

@@ -22,6 +22,8 @@ class Topic(Enum):
     """As often a part of an address."""
     UNCLEAR = auto()
     """Is about mail, and doesn't show which way a yes points."""
+    MENTION = auto()
+    """Names mail. It may as well hold a domain or a count, so only a yes or a no is asked about."""
     OTHER = auto()
     ELSEWHERE = auto()
     """Is about another channel, or holds links."""
@@ -46,17 +48,23 @@ def _words(alternatives: str) -> re.Pattern[str]:
 _OPT_OUT = re.compile(
     r"unsub|opt(ed|s|ing)?out|do(no|n)t(contact|e?mail|send|market|solicit)|^dn[ce](reason|date)?$"
     r"|^no(e?mail|contact|newsletter|marketing)|b(lo|la)c?klist|denylist|e?mails?(disabled|blocked)"
-    r"|desabonn|desinscri|nepas(contacter|ecrire|envoyer|e?mailer|solliciter|demarcher)|listenoire|abgemeldet"
+    r"|desabonn|desinscri|nep(as|lus)(contacter|ecrire|envoyer|e?mailer|solliciter|demarcher)|listenoire"
+    r"|stoppub|abgemeldet"
 )
 _OBSTACLE = re.compile(
     r"bounce|complain|spam|suppress|undeliver|invalide?mail|e?mailinvalid|bade?mail|quarantin|^clean(ed|time|camp)"
     r"|^(is)?deleted|plainte|rebond|npai"
 )
-_OBJECTION = re.compile(r"opposition|refus|withdr[ae]w|revoked|retrait|donot|nepas|cannot")
+_OBJECTION = re.compile(
+    r"opposition|refus|withdr[ae]w|revoked|retrait|donot|nepas|neplus|cannot|listerouge|robinson|injoignable"
+    r"|^(is|est|datede|dateof)?(radie|radiation|resili|decede|deces|deceased|death|dead$|onhold|baja$)"
+    r"|^(is)?(removed|paused|muted?|stop|stopped)(at|on|date)?$|gdprerase"
+)
+_MENTION = re.compile(r"mail|courriel|digest|abonn|envoy|envoi|notif|lettre|joignable")
 _OPT_IN = re.compile(
     r"subscribed|opt(ed)?in(?!g)|^newsletters?$|^infolettre$|e?mailable|contactable|^abonnee?s?$"
     r"|(accepte?s?|allows?|receives?|wants|can|okto|consent(ement)?|permission|abonnee?|inscrite?)(to|ala|aux)?"
-    r"(e?mail|marketing|newsletter|contact)|(e?mail|marketing|newsletter)s?(consent|permission|allowed|ok$)"
+    r"(les|la)?(e?mail|marketing|newsletter|contact|digest)|(e?mail|marketing|newsletter)s?(consent|permission|allowed|ok$)"
 )
 _ABOUT_MAIL = re.compile(
     r"consent|permission|newsletter|infolettre|gdpr|rgpd|deliverab|mailinglist|einwillig"
@@ -111,6 +119,12 @@ _REFUSAL = _words(
     r"unsubscribed|opted out|do not (contact|e ?mail|mail)|b(lock|lack)listed|desabonnee?s?|desinscrite?s?"
     r"|ne p(as|lus) contacter"
 )
+_NEVER = _phrases("never, none, jamais, aucun, aucune, stop, stopped, paused, muted, cancelled, canceled")
+_GONE = re.compile(
+    r"^(removed|deceased|decedee?|radiee?|liste rouge|stop pub)$|\b(to be|please) removed?\b|\bremove me\b"
+    r"|\bne plus (envoyer|ecrire)"
+    r"|\b(opt ?out|unsubscribe|do ?not ?(contact|e?mail))\b(?!\W*(false|0|no|null)\b)"
+)
 _DATE = re.compile(
     r".*\b(\d{4}-\d\d-\d\d|\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}|[a-z]{3,9}\.? (\d+,? )?\d{4})|1\d{9}"
 )
@@ -118,6 +132,7 @@ _DATE = re.compile(
 # Finds, in any column and quickly, the few cells that `meaning` may have something to say about.
 SUSPECT = (
     r"(?i)unsub|opt.{0,3}out|do.not|listed|d[eé]s(abonn|inscri)|contacter|cleaned|bounce|complain|subscribed"
+    r"|remove|deceased|d[eé]c[eé]d|radi[eé]|rouge|stop.pub|ne.plus|donot"
 )
 
 
@@ -144,28 +159,32 @@ def topic_of(header: str) -> Topic:
         return Topic.OPT_OUT if opt_out else Topic.OBSTACLE
     if _OBJECTION.search(joined):
         return Topic.TALLY
+    otherwise = Topic.MENTION if _MENTION.search(joined) else Topic.OTHER
     if _NOT_MAIL.search(words):
         # "Consent source" only describes consent, but "Lead consent" may be it.
         describes = _NOT_MAIL.fullmatch(words.split()[-1])
         is_about_mail = _OPT_IN.search(joined) or _ABOUT_MAIL.search(joined)
-        return Topic.UNCLEAR if is_about_mail and not describes else Topic.OTHER
+        return Topic.UNCLEAR if is_about_mail and not describes else otherwise
     if words == "state":
         return Topic.STATE
     if _OPT_IN.search(joined):
         return Topic.UNCLEAR if _NEGATED.search(words) or _ELSEWHERE.search(words) else Topic.OPT_IN
     if _ABOUT_MAIL.search(joined):
         return Topic.UNCLEAR
-    return Topic.STATUS if _STATUS.search(words) or joined.endswith("status") else Topic.OTHER
+    return Topic.STATUS if _STATUS.search(words) or joined.endswith("status") else otherwise
 
 
 def meaning(topic: Topic, word: str) -> Meaning:
     """What a value, in its `spelling`, says under a header of that topic."""
     if not word or word in _BLANK or word.startswith("http") or topic is Topic.ELSEWHERE:
         # Elsewhere "none" is a missing value, but as an answer to "Newsletter?" it may be a no.
-        return Meaning.UNKNOWN if word == "none" and topic is Topic.OPT_IN else Meaning.SILENT
-    if topic is Topic.OTHER:
+        may_refuse = word == "none" and topic in (Topic.OPT_IN, Topic.UNCLEAR, Topic.MENTION)
+        return Meaning.UNKNOWN if may_refuse else Meaning.SILENT
+    if topic is Topic.MENTION and any(word in each for each in (_TRUE, _FALSE, _NEVER, _HALTED, _UNWILLING)):
+        return Meaning.UNKNOWN
+    if topic in (Topic.OTHER, Topic.MENTION):
         is_suspect = _REFUSAL.search(word) or (word in _UNWILLING and re.search(SUSPECT, word))
-        return Meaning.UNKNOWN if is_suspect else Meaning.SILENT
+        return Meaning.UNKNOWN if is_suspect or _GONE.search(word) else Meaning.SILENT
     if word in _UNWILLING or _REFUSAL.fullmatch(word):
         return Meaning.NO
     if topic is Topic.STATE:

@@ -9,10 +9,12 @@ from sqlalchemy.orm import Session, aliased
 
 from digestlab import clock
 from digestlab.audience.consent import SUBSCRIBED, UNSUBSCRIBED, ConsentSurvey
+from digestlab.audience.consent_log import log_changes, source_of_import
 from digestlab.audience.refusals import kept_refusals
 from digestlab.audience.storing import store_users
-from digestlab.audience.suppressions import can_lift, suppress
-from digestlab.audience.tables import PastEmail, RefusalKind, Suppression, User
+from digestlab.audience.suppression_reasons import IMPORTED, Force, force_of
+from digestlab.audience.suppressions import suppress
+from digestlab.audience.tables import Change, PastEmail, RefusalKind, Suppression, User
 from digestlab.audience.users import is_mailable, is_suppressed
 from digestlab.database.bulk import temporary_table
 from digestlab.files.columns import ADDRESS_SHAPE, Column
@@ -131,40 +133,48 @@ HISTORY = Importer(
 )
 
 
-def _is_refusal(reason: str) -> bool:
-    return not can_lift(Suppression(reason=reason))
-
-
 def _weigh_suppressions(frame: "pd.DataFrame") -> "pd.DataFrame":
-    """Of two rows for an address, its owner's refusal outweighs any other reason, and then the later one."""
-    refusals = [reason for reason in frame["reason"].dropna().unique() if _is_refusal(reason)]
+    """Of a row's cells, and of two rows for an address, the reason that binds most counts."""
+    said = frame.pop("unsubscribed").fillna(False) | frame.pop("unsubscribed_at").notna()
+    reason, force = frame["reason"], _forces(frame["reason"])
+    for other in (frame.pop("status"), frame.pop("type"), reason.mask(said, "unsubscribed")):
+        reason = reason.mask(_forces(other) > force, other)
+        force = _forces(reason)
     microseconds = frame["created_at"].astype("int64[pyarrow]").fillna(0)
-    return frame.assign(
-        weight=microseconds + frame["reason"].isin(refusals).astype("int64") * _REFUSAL_WEIGHT
-    )
+    weight = (force.clip(lower=Force.TEAM) - Force.TEAM) * _REFUSAL_WEIGHT + microseconds
+    return frame.assign(reason=reason, weight=weight)
+
+
+def _forces(reasons: "pd.Series") -> "pd.Series":
+    forces = {reason: int(force_of(reason)) for reason in reasons.dropna().unique()}
+    return reasons.astype(object).map(forces).fillna(0).astype("int64")
 
 
 def _store_suppressions(session: Session, rows: FromClause) -> Changes:
-    listed = select(rows.c.email, rows.c.reason, Suppression.reason).join_from(
+    refusing = User.email.in_(select(rows.c.email).where(rows.c.weight > _REFUSAL_WEIGHT // 2))
+    log_changes(session, refusing & ~is_suppressed(), source_of_import(session), Change.UNSUBSCRIBED)
+    given = func.coalesce(rows.c.reason, IMPORTED)
+    listed = select(rows.c.email, given, Suppression.reason).join_from(
         rows, Suppression, Suppression.email == rows.c.email
     )
-    hardened = defaultdict(list)
-    for email, reason, before in session.execute(listed.where(rows.c.reason != Suppression.reason)).all():
-        if _is_refusal(reason) and not _is_refusal(before):
-            hardened[reason].append(email)
-    for reason, emails in hardened.items():
+    known, hardened = defaultdict(list), 0
+    for email, reason, before in session.execute(listed.where(given != Suppression.reason)).all():
+        known[reason].append(email)
+        hardened += force_of(reason) > force_of(before)
+    for reason, emails in known.items():
         suppress(session, emails, reason)
 
     # The refusal of an erased person already holds, and their address is not to come back.
     strangers = select(rows.c.email).where(~exists().where(User.email == rows.c.email))
-    erased = kept_refusals(session, session.scalars(strangers).all())[RefusalKind.OWN]
+    kept = kept_refusals(session, session.scalars(strangers).all())
+    erased = kept[RefusalKind.OWN] + kept[RefusalKind.COMPLAINT]
     with temporary_table(session, "erased_addresses", SqlColumn("email", Text)) as table:
         if erased:
             session.execute(insert(table), [{"email": email} for email in erased])
         others = select(rows).where(rows.c.email.not_in(select(table))).subquery()
-        defaults = {"reason": "imported", "created_at": clock.now()}
+        defaults = {"reason": IMPORTED, "created_at": clock.now()}
         created = add_missing(session, Suppression, others, key=["email"], defaults=defaults).created
-    return Changes(created, sum(map(len, hardened.values())))
+    return Changes(created, hardened)
 
 
 SUPPRESSIONS = Importer(
@@ -173,6 +183,10 @@ SUPPRESSIONS = Importer(
     columns=[
         Column("email", EMAIL, required=True, aliases=_EMAIL_HEADERS, bare_shape=ADDRESS_SHAPE),
         Column("reason", REMARK, fallbacks=("motif", "raison", "cause")),
+        Column("status", REMARK, fallbacks=("statut", "état", "state", "email status")),
+        Column("type", REMARK, fallbacks=("event", "kind", "category")),
+        Column("unsubscribed", UNSUBSCRIBED, fallbacks=("opt out", "opted out", "désabonné", "désinscrit")),
+        Column("unsubscribed_at", REMARK, fallbacks=("unsubscribed on", "unsubscribe date", "unsub time")),
         Column("created_at", TIMESTAMP, aliases=("created", "date")),
     ],
     key=["email"],

@@ -1,14 +1,18 @@
 """A no that outlives its user. It is kept as a keyed hash of the address, until the address comes back."""
 
 import hmac
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
 
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import delete, func, insert, select, update
 from sqlalchemy.orm import Session
 
-from digestlab.audience.suppressions import can_lift, suppress
-from digestlab.audience.tables import Refusal, RefusalKind, Suppression, User
+from digestlab import clock
+from digestlab.audience.consent_log import has_left_a_newsletter, log_changes, source_of_import
+from digestlab.audience.suppression_reasons import Force, force_of
+from digestlab.audience.suppressions import can_lift, in_blocks, suppress
+from digestlab.audience.tables import Change, FormerAddress, Refusal, RefusalKind, Source, Suppression, User
 from digestlab.database.dialects import upsert
 from digestlab.errors import ConflictError
 from digestlab.settings import current_settings
@@ -16,6 +20,7 @@ from digestlab.settings.keys import secret_keys
 
 REASONS = {
     RefusalKind.OWN: "unsubscribed before an erasure",
+    RefusalKind.COMPLAINT: "complained before an erasure",
     RefusalKind.SUPPRESSED: "suppressed before an erasure",
 }
 
@@ -23,11 +28,13 @@ REASONS = {
 def keep_refusals(session: Session, addresses: Sequence[str], kind: RefusalKind) -> None:
     """Keep a no for addresses that are about to have no user to hold it."""
     key = secret_keys(current_settings())[0]
-    for block in _blocks(addresses):
+    for block in in_blocks(addresses):
         rows = [{"address_hash": _hash(key, email), "kind": kind, "key_id": _key_id(key)} for email in block]
         session.execute(upsert(session, Refusal.__table__).on_conflict_do_nothing(), rows)
         if kind is RefusalKind.IMPORTED:
-            session.connection().execute(update(User).where(User.email.in_(block)).values(subscribed=False))
+            willing = User.email.in_(block) & User.subscribed
+            log_changes(session, willing, source_of_import(session), Change.UNSUBSCRIBED)
+            session.connection().execute(update(User).where(willing).values(subscribed=False))
         else:
             suppress(session, session.scalars(select(User.email).where(User.email.in_(block))), REASONS[kind])
 
@@ -39,9 +46,12 @@ def release_address(session: Session, user: User) -> None:
         return
     session.flush()
     entry = session.scalar(select(Suppression).filter_by(email=address))
-    if user.unsubscribed_at or (entry and not can_lift(entry)):
+    has_left = session.scalar(select(User.id).where(User.id == user.id, has_left_a_newsletter()))
+    if entry and force_of(entry.reason) is Force.COMPLAINT:
+        keep_refusals(session, [address], RefusalKind.COMPLAINT)
+    elif user.unsubscribed_at or has_left or (entry and not can_lift(entry)):
         keep_refusals(session, [address], RefusalKind.OWN)
-    elif entry:
+    if entry and (can_lift(entry) or entry.other_reason):
         keep_refusals(session, [address], RefusalKind.SUPPRESSED)
     if not user.subscribed:
         keep_refusals(session, [address], RefusalKind.IMPORTED)
@@ -49,12 +59,49 @@ def release_address(session: Session, user: User) -> None:
         session.delete(entry)
 
 
+def keep_former_addresses(session: Session, users: Sequence[Sequence[Any]]) -> None:
+    """Given as ids with the addresses that they are giving up."""
+    key = secret_keys(current_settings())[0]
+    alike = {"key_id": _key_id(key), "until": clock.now()}
+    if rows := [alike | {"user_id": user_id, "address_hash": _hash(key, email)} for user_id, email in users]:
+        session.execute(insert(FormerAddress), rows)
+
+
+def former_address(session: Session, user: User, at: datetime) -> FormerAddress | None:
+    """The one that the user had at that time, unless it is the one that they have now."""
+    since = select(FormerAddress).where(FormerAddress.user_id == user.id, FormerAddress.until >= at)
+    former = session.scalar(
+        since.order_by(FormerAddress.id).limit(1).execution_options(populate_existing=True)
+    )
+    return None if former and user.email and former.address_hash in address_hashes(user.email) else former
+
+
+def refuse_former_address(session: Session, former: FormerAddress) -> None:
+    """Stop its mail, whoever has it now or later. That takes a pass over the users, so it is done once."""
+    if former.refused:
+        return
+    former.refused = True
+    row = {"address_hash": former.address_hash, "kind": RefusalKind.OWN, "key_id": former.key_id}
+    session.execute(upsert(session, Refusal.__table__).on_conflict_do_nothing(), row)
+    for key in secret_keys(current_settings()):
+        if _key_id(key) == former.key_id:
+            everyone = session.scalars(select(User.email).where(User.email.is_not(None)))
+            held = [email for email in everyone if email and _hash(key, email) == former.address_hash]
+            log_changes(session, User.email.in_(held), Source.LINK, Change.UNSUBSCRIBED)
+            suppress(session, held, "unsubscribed by the link in an earlier email")
+    session.flush()
+
+
+def address_hashes(address: str) -> list[str]:
+    return [_hash(key, address) for key in secret_keys(current_settings())]
+
+
 def kept_refusals(session: Session, addresses: Iterable[str]) -> dict[RefusalKind, list[str]]:
     """Those of the addresses for which a no is kept, under the secret key or a retired one."""
     found: dict[RefusalKind, list[str]] = {kind: [] for kind in RefusalKind}
     in_use = set(session.scalars(select(Refusal.key_id).distinct()))
     if keys := [key for key in secret_keys(current_settings()) if _key_id(key) in in_use]:
-        for block in _blocks(addresses):
+        for block in in_blocks(addresses):
             hashed = {_hash(key, email): email for email in block for key in keys}
             matches = select(Refusal.address_hash, Refusal.kind).where(Refusal.address_hash.in_(hashed))
             for address_hash, kind in session.execute(matches):
@@ -65,7 +112,7 @@ def kept_refusals(session: Session, addresses: Iterable[str]) -> dict[RefusalKin
 def forget_refusals(session: Session, addresses: Iterable[str]) -> None:
     """For addresses whose no a user or the suppression list holds again."""
     keys = secret_keys(current_settings())
-    for block in _blocks(addresses):
+    for block in in_blocks(addresses):
         hashes = [_hash(key, email) for email in block for key in keys]
         session.connection().execute(delete(Refusal).where(Refusal.address_hash.in_(hashes)))
 
@@ -89,9 +136,3 @@ def _hash(key: str, address: str) -> str:
 
 def _key_id(key: str) -> str:
     return _hash(key, "")[:12]
-
-
-def _blocks(addresses: Iterable[str]) -> Iterator[list[str]]:
-    remaining = iter(addresses)
-    while block := list(islice(remaining, 2_000)):
-        yield block

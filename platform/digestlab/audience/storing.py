@@ -22,6 +22,8 @@ from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.audience import refusals
+from digestlab.audience.consent_log import has_left_a_newsletter, logging_import
+from digestlab.audience.suppression_reasons import UNSUBSCRIBE
 from digestlab.audience.suppressions import suppress
 from digestlab.audience.tables import RefusalKind, User
 from digestlab.audience.users import is_mailable, is_suppressed
@@ -34,7 +36,11 @@ from digestlab.importing.terms import terms_of
 def store_users(session: Session, rows: FromClause) -> Changes:
     _keep_refusals_left_behind(session, rows)
     returning = _restore_refusals(session, rows)
+    named = User.key.in_(select(rows.c.user_id))
+    if terms_of(session).resubscribe:
+        named |= User.email.in_(select(rows.c.email))
     with (
+        logging_import(session, named),
         temporary_table(session, "refused_now", Column("email", Text, index=True)) as now,
         temporary_table(session, "refused_before", Column("email", Text, index=True)) as before,
     ):
@@ -71,8 +77,10 @@ def _keep_refusals_left_behind(session: Session, rows: FromClause) -> None:
     """For the address that a user gives up, and for the one that a file shows an erased user to have had."""
     says_no, erased = rows.c.subscribed.is_(False), User.erased_at.is_not(None)
     moves, refused = User.email != rows.c.email, User.unsubscribed_at.is_not(None)
-    left = select(User.email).join_from(rows, User, User.key == rows.c.user_id).where(moves, refused)
-    suppress(session, filter(None, session.scalars(left.where(~is_suppressed())).all()), "unsubscribe")
+    moving = select(User.id, User.email).join_from(rows, User, User.key == rows.c.user_id).where(moves)
+    refusals.keep_former_addresses(session, session.execute(moving).all())
+    left = moving.where(refused | has_left_a_newsletter(), ~is_suppressed())
+    suppress(session, [email for _, email in session.execute(left) if email], UNSUBSCRIBE)
     for address, condition, kind in [
         (User.email.expression, moves & (says_no | ~User.subscribed), RefusalKind.IMPORTED),
         (rows.c.email, erased & says_no, RefusalKind.IMPORTED),

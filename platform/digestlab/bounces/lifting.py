@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, and_, delete, func, select, true, update
 from sqlalchemy.orm import Session
 
-from digestlab.audience.suppressions import can_lift_reason
+from digestlab.audience.suppression_reasons import IMPORTED, Force, force_of
 from digestlab.audience.tables import Suppression
 from digestlab.audit.log import record
 from digestlab.errors import ConflictError, InputError
@@ -58,19 +58,24 @@ def held_by_send(session: Session) -> dict[str, int]:
 def lift_together(session: Session, send_key: str | None, reason: str | None) -> int:
     """Mail these addresses again, be they suppressed or held. Gives their number.
 
-    `reason` is a refusal's, such as no-such-user, or the list's own, such as bounce or imported.
+    `reason` is a refusal's, such as no-such-user, or the list's own, such as bounce or rested.
     """
     if not send_key and not reason:
         raise InputError("Name a send, a reason, or both.")
-    if reason and not can_lift_reason(reason):
-        raise ConflictError(f"“{shorten(reason)}” is the owner's own refusal, so those addresses stay.")
+    if reason == IMPORTED:
+        raise ConflictError(
+            "Those addresses were imported with no reason, so their owners may have refused. "
+            "Lift one at a time, where you know that they did not."
+        )
     chosen = _of_send(session, send_key) if send_key else true()
+    if reason == Reason.COMPLAINT:
+        raise ConflictError("A complaint is the owner's own refusal, so those addresses stay.")
     if reason in list(Reason):
         chosen &= Refusal.reason == reason
     caused = Suppression.id.in_(select(Refusal.suppression_id).where(chosen, is_in_force()))
     held, lifted = 0, and_(caused)
     if reason and reason not in list(Reason):
-        _require_listed(session, reason)
+        _require_liftable(session, reason)
         lifted = and_(Suppression.reason == reason, caused if send_key else true())
     else:
         held = count_held(session, chosen)
@@ -97,6 +102,8 @@ def _of_send(session: Session, key: str) -> ColumnElement[bool]:
     return Refusal.send_id == get_send(session, key).id
 
 
-def _require_listed(session: Session, reason: str) -> None:
+def _require_liftable(session: Session, reason: str) -> None:
     if "\0" in reason or not session.scalar(select(Suppression.id).filter_by(reason=reason).limit(1)):
         raise InputError(f"No address is on the list for the reason “{shorten(reason)}”.")
+    if force_of(reason) >= Force.REFUSAL:
+        raise ConflictError(f"“{shorten(reason)}” may be the owner's own refusal, so those addresses stay.")

@@ -13,8 +13,8 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from digestlab import clock
-from digestlab.audience.suppressions import BOUNCE
-from digestlab.audience.tables import Suppression, User
+from digestlab.audience.suppression_reasons import BOUNCE
+from digestlab.audience.tables import Source, Suppression, User
 from digestlab.audit.log import record
 from digestlab.bounces.tables import Receipt
 from digestlab.database.dialects import lock, upsert
@@ -129,7 +129,8 @@ def act_on(session: Session, report: Report) -> tuple[Effect, int | None]:
         event = {"delivery_id": delivery.id, "nonce": nonce, "kind": report.kind, "occurred_at": occurred_at}
         session.execute(upsert(session, Event.__table__).on_conflict_do_nothing(), event)
     if report.kind in (EventKind.COMPLAINT, EventKind.UNSUBSCRIBE):
-        stop_mailing(session, user, report.kind)
+        source = Source.COMPLAINT if report.kind is EventKind.COMPLAINT else Source.PROVIDER
+        stop_mailing(session, user, report.kind, source)
         reason = Reason.COMPLAINT if report.kind is EventKind.COMPLAINT else None
     # Another address is one that the user has since left, or forwards to. Their own has not bounced.
     elif address not in (None, user.email):

@@ -39,11 +39,11 @@ class AssignmentPage(BaseModel):
 
 
 class CheckOut(RootModel[Check]):
-    """The same as `digestlab experiment check --json`."""
+    """How alike the groups are, and whether the experiment may start."""
 
 
 class OutlookOut(RootModel[Outlook]):
-    """The same as `digestlab experiment plan KEY --json`."""
+    """What the experiment can detect, and how long that takes."""
 
 
 class OutlookQuery(BaseModel):

@@ -34,7 +34,7 @@ def mend_float_ids(session: Session, staged: Staged, reference: Reference, *, ad
     """
     given = staged.rows.c[reference.column]
     after_digits = func.ltrim(given, "0123456789")
-    whole = func.substr(given, 1, func.length(given) - 2)
+    whole = func.substr(given, 1, func.length(given) - func.length(after_digits))
 
     def stored(key: ColumnElement[Any]) -> ColumnElement[bool]:
         return exists().where(reference.key == key).correlate(staged.rows)
@@ -44,11 +44,30 @@ def mend_float_ids(session: Session, staged: Staged, reference: Reference, *, ad
         return session.connection().execute(change).rowcount
 
     notes = []
-    if rows := rewrite(whole, given.like("_%.0"), after_digits == ".0", *([] if adds else [stored(whole)])):
+    has_decimals = after_digits.in_([".0", ",0", ".00", ",00"]) & (after_digits != given)
+    if rows := rewrite(whole, given.like("_%0"), has_decimals, *([] if adds else [stored(whole)])):
         notes.append(f"{reference.column} was read without its ending “.0” in {count(rows, 'row')}.")
     if rows := rewrite(given + ".0", after_digits == "", stored(given + ".0")):
         notes.append(f"{reference.column} matched a stored id that ends in “.0” in {count(rows, 'row')}.")
+    if adds:
+        _reject_spoiled_numbers(session, staged, reference)
     return notes
+
+
+def _reject_spoiled_numbers(session: Session, staged: Staged, reference: Reference) -> None:
+    """`1E11` and `1,000` could be ids. Among plain numbers, and new, they are a spreadsheet's work."""
+    given = staged.rows.c[reference.column]
+    if session.scalar(select(given).where(func.ltrim(given, "0123456789.,eE ") != "").limit(1)):
+        return
+    rest = func.ltrim(given, "0123456789")
+    bare = func.replace(func.replace(func.replace(given, ",", ""), ".", ""), " ", "")
+    is_grouped = (bare != given) & (rest.like("_000%") | exists().where(reference.key == bare))
+    is_rounded = func.lower(given).like("_e__") & (func.length(rest) == 3)
+    spoiled = (rest != "") & (is_grouped | is_rounded) & ~exists().where(reference.key == given)
+    cause = (
+        literal(f"{reference.column} “") + given + "” looks like a number that a spreadsheet has rewritten"
+    )
+    _reject(session, staged, select(staged.rows.c.line, cause).where(spoiled))
 
 
 def drop_erased(session: Session, staged: Staged, reference: Reference) -> int:

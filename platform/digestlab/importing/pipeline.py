@@ -110,7 +110,7 @@ def _run(
 
 
 def _terms(importer: Importer, reader: TableReader, handling: Handling, *, is_file: bool) -> Terms:
-    terms = Terms(empty_clears=handling.empty_clears, resubscribe=bool(handling.resubscribe))
+    terms = Terms(empty_clears=handling.empty_clears, resubscribe=bool(handling.resubscribe), is_file=is_file)
     if not is_file:  # A record has no empty cells, only fields that it leaves out.
         return terms
     optional = [column.name for column in importer.columns if not column.required or column.may_be_empty]

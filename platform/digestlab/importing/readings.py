@@ -6,12 +6,12 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from digestlab.database.dialects import upsert
 from digestlab.files.columns import REJECTION_HEADERS, fold, shorten
-from digestlab.files.options import ReadOptions
+from digestlab.files.options import ReadOptions, UnsettledError
 from digestlab.files.reader import TableReader, open_table
 from digestlab.importing.importer import Importer
 from digestlab.importing.tables import Reading
@@ -28,7 +28,7 @@ def open_as_before(
     reader = open_table(path, importer.columns, given)
     if given.afresh:
         return reader, None
-    added = _not_given(_recalled(session, importer, reader.grid.header), given)
+    added = _not_given(_recalled(session, importer, reader.grid.header, given), given)
     if added == ReadOptions():
         return reader, None
     values = {
@@ -50,17 +50,51 @@ def remember(session: Session, importer: Importer, reader: TableReader, *, file:
     options = reader.options.model_copy(update=shown).model_dump(mode="json", include=_KEPT)
     plain = [cell for cell in reader.grid.header if cell not in REJECTION_HEADERS]
     for header in compress([plain, [*REJECTION_HEADERS, *plain]], [file, rejects]):
-        adding = upsert(session, Reading.__table__).values(
-            kind=importer.name, header_hash=_hash(header), options=options
-        )
-        session.execute(
-            adding.on_conflict_do_update(index_elements=["kind", "header_hash"], set_={"options": options})
-        )
+        _store(session, importer, _hash(header), options)
+    if file and importer.survey:
+        _remember_each_column(session, importer, plain, reader.options)
 
 
-def _recalled(session: Session, importer: Importer, header: Sequence[str]) -> ReadOptions:
-    query = select(Reading.options).filter_by(kind=importer.name, header_hash=_hash(header))
-    return ReadOptions(**session.scalar(query) or {})
+def _remember_each_column(
+    session: Session, importer: Importer, header: Sequence[str], options: ReadOptions
+) -> None:
+    """What a column says of consent holds whichever columns stand beside it."""
+    earlier = Reading.header_hash.in_([_column_hash(cell) for cell in header])
+    session.execute(delete(Reading).where(Reading.kind == importer.name, earlier))
+    required = {column.name for column in importer.columns if column.required}
+    for cell in filter(fold, header):
+        columns = {
+            name: h for name, h in options.columns.items() if fold(h) == fold(cell) and name not in required
+        }
+        values = {h: answers for h, answers in options.values.items() if fold(h) == fold(cell)}
+        if columns or values:
+            _store(session, importer, _column_hash(cell), {"columns": columns, "values": values})
+
+
+def _store(session: Session, importer: Importer, header_hash: str, options: dict[str, Any]) -> None:
+    adding = upsert(session, Reading.__table__).values(
+        kind=importer.name, header_hash=header_hash, options=options
+    )
+    session.execute(
+        adding.on_conflict_do_update(index_elements=["kind", "header_hash"], set_={"options": options})
+    )
+
+
+def _recalled(session: Session, importer: Importer, header: Sequence[str], given: ReadOptions) -> ReadOptions:
+    """How this header was read, with what was said elsewhere of the columns that this says nothing about."""
+    query = select(Reading.options).filter_by(kind=importer.name)
+    whole = ReadOptions(**session.scalar(query.filter_by(header_hash=_hash(header))) or {})
+    columns, values = dict(whole.columns), dict(whole.values)
+    for options in session.scalars(query.where(Reading.header_hash.in_(map(_column_hash, header)))):
+        own = _not_given(_not_given(ReadOptions(**options), whole), given)
+        if name := next((name for name in own.columns if name in columns), None):
+            raise UnsettledError(
+                f"Both “{shorten(columns[name])}” and “{shorten(own.columns[name])}” were read as {name}.",
+                f"Choose with --column {name}=HEADER.",
+                "Choose one under Columns.",
+            )
+        columns, values = columns | own.columns, own.values | values
+    return whole.model_copy(update={"columns": columns, "values": values})
 
 
 def _not_given(before: ReadOptions, given: ReadOptions) -> ReadOptions:
@@ -101,3 +135,7 @@ def _in_words(options: ReadOptions) -> list[str]:
 
 def _hash(header: Sequence[str]) -> str:
     return sha256("\n".join(sorted(filter(None, map(fold, header)))).encode()).hexdigest()
+
+
+def _column_hash(cell: str) -> str:
+    return f"column {_hash([cell])}"

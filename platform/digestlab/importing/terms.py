@@ -15,6 +15,7 @@ class Terms:
     zone: str = "UTC"
     empty_clears: bool = False
     resubscribe: bool = False
+    is_file: bool = True
 
 
 @contextmanager

@@ -35,18 +35,20 @@ SENDER = _any(
     r"\b(?:dmarc|spf|dkim|ptr|rdns)\b|reverse (?:dns|lookup|host)|your host ?name",
     r"authentication (?:is )?(?:required|failed)|not authenticated|unauthenticated|must authenticate",
     r"relay(?:ing)?(?: access)? (?:is )?(?:denied|not|prohibited)|\b(?:no|not|to|n't) relay(?:ing)?\b",
-    r"rcpthosts",
+    r"rcpthosts|please (?:authenticate|log ?in)|password|credentials|configuration set",
+    r"exp[ée]diteur|[ée]metteur|authentification|absender",
 )
 FULL = _any(
     r"quota|(?:mail ?box|inbox|folder|disk|account)(?: \w+){0,2} full|out of storage|no space left",
     r"insufficient (?:\w+ )?(?:storage|space)|storage allocation|mailbox (?:size limit|exceeded)",
-    r"bo[iî]te (?:\w+ ){0,3}pleine|postfach (?:ist )?voll|一杯|いっぱい|容量|переполнен",
+    r"bo[iî]te (?:\w+ ){0,3}(?:pleine|satur[ée]e)|postfach (?:ist )?voll|一杯|いっぱい|容量|переполнен",
 )
 RATE = _any(r"rate.?limit|throttl|too (?:many|much|fast|quickly)|(?:sending|at a) rate|gr[ae]y.?list")
 BLOCKED = _any(
     r"spam|bl(?:ack|ock).?list|\bblocked\b|\bbanned\b|\b(?:dnsbl|rbl|ube|uce)\b",
     r"(?<!not )\blisted (?:at|in|on|by)",
     r"policy|policies|reputation|unsolicited|abuse\b|client host|\b(?:your|invalid|dynamic|sending) ip\b",
+    r"\b(?:bad|illegal|unknown|blocked) ip\b|(?:votre )?adresse ip|bloqu[ée]|liste noire",
     r"messages from \S+ weren't sent|not a member|permission to post|受信拒否",
 )
 CONTENT = _any(
@@ -89,6 +91,13 @@ NO_USER = _any(
     r"宛先不明|ユーザー?(?:が|は)?(?:不明|存在しません)|ディレクトリには見つかりません",
     r"用户不存在|(?:пользователь|ящик) не найден",
 )
+# These can mean nothing else, so they count even beside a code about policy, or after the message.
+PLAINLY_NO_USER = _any(
+    r"no such (?:user|recipient|mail ?box)|unknown (?:user|recipient|mail ?box)|nosuchuser",
+    rf"\b(?:user|recipient|mail ?box)(?: address)?(?: rejected)?[ <>:\"']{{0,6}}{_ABSENT}",
+    r"user (?:does not|doesn't) have an? (?:\S+ )?account|tried to reach does not exist",
+    r"(?:destinataire|utilisateur) (?:inconnu|inexistant)",
+)
 
 DISABLED = _any(
     r"disabled|suspended|deactivated|inactive|discontinued|locked|frozen",
@@ -97,7 +106,8 @@ DISABLED = _any(
 DENIED = _any(r"denied|not (?:allowed|permitted|authori[sz]ed)|prohibited|filter")
 # These count only when neither a code nor another word says more.
 LIKELY_NO_USER = _any(
-    r"mailbox (?:is )?(?:unavailable|not available)|5\.1\.0 address rejected|does not exist",
-    r"no valid recipients|recipient rejected|(?:user|account) (?:is )?(?:unavailable|not available)",
+    r"mailbox (?:is )?(?:unavailable|not available)|5\.1\.0 address rejected",
+    r"(?:^|[\d>:]|\.\.\.) ?does not exist",
+    r"recipient rejected|(?:user|account) (?:is )?(?:unavailable|not available)",
     r"check (?:if|that|whether) (?:the )?address is correct",
 )

@@ -73,8 +73,12 @@ _STATUSES = {
 }
 
 
-def classify(account: str, status: str = "") -> Reason:
-    """`account` is the refusing server's words. `status` is a reporting server's guess at their meaning."""
+def classify(account: str, status: str = "", *, after_message: bool = False) -> Reason:
+    """`account` is the refusing server's words. `status` is a reporting server's guess at their meaning.
+
+    A server that refuses `after_message` had accepted the recipient, so an address that it calls bad may be
+    any in the headers.
+    """
     words = _NAMES.sub(" ", " ".join(account[:LONGEST_ACCOUNT].lower().split()))
     words = refusal_phrases.FILLER.sub(" ", " ".join(words.split()))
     if refusal_phrases.LISTED.search(words):
@@ -82,7 +86,19 @@ def classify(account: str, status: str = "") -> Reason:
     reason = _worded(words, _SPARING) or _against_address(words, status)
     if reason in CONDEMNING and _is_temporary(words, status):
         return Reason.UNREACHABLE
-    return reason
+    return _other_cause(words, status, after_message) or reason if reason in CONDEMNING else reason
+
+
+def _other_cause(words: str, status: str, after_message: bool) -> Reason | None:
+    """A code about logging in outranks any word, and one about policy all but the plainest."""
+    if REPLY_CODE.findall(words)[:1] in (["530"], ["534"], ["535"], ["538"]):
+        return Reason.SENDER
+    if refusal_phrases.PLAINLY_NO_USER.search(words):
+        return None
+    coded = _coded(words) or _coded(status)
+    if coded is Reason.BLOCKED:
+        return coded
+    return Reason.CONTENT if after_message and coded not in CONDEMNING else None
 
 
 def _against_address(words: str, status: str) -> Reason:

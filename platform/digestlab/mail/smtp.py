@@ -145,7 +145,7 @@ class SmtpTransport:
             with suppress(OSError):
                 client.rset()
         said = _said(code, text)
-        cause = classify(f"{code} {text.decode(errors='replace')}")
+        cause = classify(f"{code} {text.decode(errors='replace')}", after_message=handed_over)
         if cause is Reason.QUOTA and 400 <= code < 600:
             raise MisconfiguredError(
                 f"The account at the mail server {self._server} is over its quota: {said}. "

@@ -3,6 +3,7 @@ from typing import Any
 from apiflask import APIBlueprint
 from pydantic import BaseModel, ConfigDict
 
+from digestlab.audience.tables import Source
 from digestlab.audience.users import find_user
 from digestlab.database import current_session
 from digestlab.privacy.erasing import erase_user
@@ -36,7 +37,7 @@ def export(key: str) -> PersonalData:
 @api.output({}, status_code=204)
 def unsubscribe(key: str) -> str:
     """Record that a user wants no more mail. Nothing undoes it."""
-    record_refusal(current_session(), find_user(current_session(), key))
+    record_refusal(current_session(), find_user(current_session(), key), Source.API)
     return ""
 
 

@@ -4,7 +4,7 @@ from sqlalchemy import delete, exists, select, update
 from sqlalchemy.orm import Session
 
 from digestlab import clock
-from digestlab.audience.refusals import release_address
+from digestlab.audience.refusals import keep_former_addresses, release_address
 from digestlab.audience.tables import User
 from digestlab.audience.users import find_user
 from digestlab.audit.log import record
@@ -32,13 +32,16 @@ def erase_user(session: Session, key: str) -> None:
         select(Delivery.id, Delivery.public_id, Send.key).join(Send).where(Delivery.user_id == user.id)
     ).all()
     delete_events(session, [delivery.id for delivery in deliveries])
+    if deliveries and user.email:
+        keep_former_addresses(session, [(user.id, user.email)])
+    release_address(session, user)
     for column in erasable_columns():
         session.execute(delete(column.table).where(column == user.id))
     # The quotation was chosen from their conversations, and a server's refusal may say anything.
     wiped = {"quotation": None, "quotation_author": None, "error": None}
     session.execute(update(Delivery).filter_by(user_id=user.id).values(wiped))
-    release_address(session, user)
-    user.language, user.attributes = None, {}
+    user.language, user.attributes, user.muted_topics = None, {}, []
+    user.paused_until = user.tracking_refused_at = None
     user.subscribed = user.tracking_consent = False
     user.erased_at = user.erased_at or clock.now()
     record(session, "erased", f"user number {user.id}")

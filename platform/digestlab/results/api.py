@@ -14,7 +14,7 @@ class ResultsQuery(BaseModel):
 
 
 class ResultsOut(RootModel[Results]):
-    """The same as `digestlab experiment results --json`."""
+    """An experiment's figures, checks and verdict."""
 
 
 @api.get("/experiments/<key>/results")

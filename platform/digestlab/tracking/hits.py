@@ -18,7 +18,7 @@ from digestlab.database.json_values import json_rows
 from digestlab.database.transactions import checkpoint
 from digestlab.record.tables import Delivery
 from digestlab.tracking.tables import AT_ONCE, Event, EventKind
-from digestlab.tracking.unsubscribing import recipient_of, stop_mailing
+from digestlab.tracking.unsubscribing import unsubscribe_by_link
 
 # Nonces need only differ. Asking the system for each one would hand the interpreter to another thread.
 _nonces = Random()
@@ -86,10 +86,8 @@ class HitStore:
 
     def store(self, hits: Sequence[Hit]) -> None:
         for hit in hits:
-            if hit.kind == EventKind.UNSUBSCRIBE and (
-                user := recipient_of(self._session, UUID(hit.public_id))
-            ):
-                stop_mailing(self._session, user, hit.kind)
+            if hit.kind == EventKind.UNSUBSCRIBE:
+                unsubscribe_by_link(self._session, UUID(hit.public_id))
         self._commit(self._add, hits)
         floods = sorted((hit for hit in hits if hit.requests > 1), key=lambda hit: hit.requests)
         # One row a transaction: holding two of them could deadlock with labelling.

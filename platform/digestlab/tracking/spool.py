@@ -5,11 +5,14 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from uuid import UUID
 
 from sqlalchemy.orm import Session
 
 from digestlab.settings import current_settings
 from digestlab.tracking.hits import Hit, HitStore
+from digestlab.tracking.tables import EventKind
+from digestlab.tracking.unsubscribing import unsubscribe_by_link
 
 BLOCK = 2000
 
@@ -25,6 +28,10 @@ class Spool:
 
     def count(self) -> int:
         return self._read("SELECT count(*) FROM hits")[0][0] if self._path.exists() else 0
+
+    def unsubscribes(self) -> list[Hit]:
+        query = f"SELECT hit FROM hits WHERE json_extract(hit, '$.kind') = '{EventKind.UNSUBSCRIBE}'"
+        return [Hit(**json.loads(hit)) for (hit,) in self._read(query)] if self._path.exists() else []
 
     def land_block(self, session: Session) -> bool:
         """Move the oldest hits to the database, and say whether there were any.
@@ -56,3 +63,9 @@ def current_spool() -> Spool:
 def land_spooled(session: Session) -> None:
     while current_spool().land_block(session):
         pass
+
+
+def honour_spooled(session: Session) -> None:
+    """Before mail leaves, stop it for whoever's unsubscribe still waits here. This commits nothing."""
+    for hit in current_spool().unsubscribes():
+        unsubscribe_by_link(session, UUID(hit.public_id))

@@ -1,34 +1,66 @@
+"""A user's own no: by a link, through a provider, or told to an operator."""
+
+from dataclasses import dataclass
 from uuid import UUID
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from digestlab import clock
+from digestlab.audience.consent_log import log_change
+from digestlab.audience.refusals import former_address, refuse_former_address
+from digestlab.audience.suppression_reasons import UNSUBSCRIBE
 from digestlab.audience.suppressions import suppress
-from digestlab.audience.tables import User
+from digestlab.audience.tables import Change, FormerAddress, Source, User
 from digestlab.audit.log import record
 from digestlab.errors import ConflictError
 from digestlab.record.tables import Delivery
 
 
-def recipient_of(session: Session, public_id: UUID) -> User | None:
-    query = select(User).join(Delivery).where(Delivery.public_id == public_id)
-    return session.scalar(query.execution_options(populate_existing=True))
+@dataclass(frozen=True)
+class Addressee:
+    """Whom an email went to."""
+
+    user: User
+    delivery: Delivery
+    former: FormerAddress | None
+    """The address that it went to, if the user no longer has it."""
 
 
-def stop_mailing(session: Session, user: User, reason: str) -> None:
+def addressee_of(session: Session, public_id: UUID) -> Addressee | None:
+    query = select(User, Delivery).join_from(User, Delivery).where(Delivery.public_id == public_id)
+    row = session.execute(query.execution_options(populate_existing=True)).first()
+    if row is None:
+        return None
+    user, delivery = row
+    return Addressee(user, delivery, former_address(session, user, delivery.sent_at or clock.now()))
+
+
+def unsubscribe_by_link(session: Session, public_id: UUID) -> None:
+    """Safe to repeat. If the address has changed since, it may be either owner's wish, so both stop."""
+    addressee = addressee_of(session, public_id)
+    if addressee is None:
+        return
+    if addressee.former:
+        refuse_former_address(session, addressee.former)
+    stop_mailing(session, addressee.user, UNSUBSCRIBE, Source.LINK)
+
+
+def stop_mailing(session: Session, user: User, reason: str, source: Source) -> None:
     """At the user's own request. The address is suppressed too, so it can't return under another id."""
     if user.email:
         suppress(session, [user.email], reason)
+        if user.unsubscribed_at is None or source is Source.COMPLAINT:
+            log_change(session, user, source, Change.UNSUBSCRIBED)
         user.unsubscribed_at = user.unsubscribed_at or clock.now()
         session.flush()
 
 
-def record_refusal(session: Session, user: User) -> None:
+def record_refusal(session: Session, user: User, source: Source = Source.OPERATOR) -> None:
     """For a no that reached an operator some other way, such as a reply or a call."""
     if user.email is None:
         raise ConflictError(
             "This user is erased, so their address is not known. Suppress the address itself."
         )
-    stop_mailing(session, user, "unsubscribe, recorded by an operator")
+    stop_mailing(session, user, "unsubscribe, recorded by an operator", source)
     record(session, "unsubscribed", f"user number {user.id}")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, TypeVar
 
-from flask import Flask, abort, current_app, redirect, request, url_for
+from flask import Flask, abort, current_app, g, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 from flask_login import LoginManager, UserMixin, current_user
 from flask_wtf import CSRFProtect
@@ -61,7 +61,7 @@ def current_operator() -> Operator | None:
 
 
 def is_admin() -> bool:
-    operator = current_operator()
+    operator = g.get("token_holder") or current_operator()
     return operator is not None and operator.role is Role.ADMIN
 
 
@@ -103,6 +103,7 @@ def _admit() -> ResponseReturnValue | None:
     request.max_content_length = getattr(view, "max_bytes", lambda: request.max_content_length)()
     if not token:
         check_csrf()
+    g.token_holder = operator if token else None
     act_as(operator.email)
     return None
 

@@ -2,6 +2,7 @@
 
 from importlib.metadata import version
 from typing import Any
+from urllib.parse import unquote
 
 from apiflask import APIFlask
 from flask import Response, request
@@ -60,6 +61,7 @@ def build_web_app(settings: Settings) -> APIFlask:
     )
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}
     app.jinja_env.filters.update({function.__name__: function for function in formats.FILTERS})
+    app.jinja_env.filters["unquote"] = unquote
     app.jinja_env.globals.update(page_url=page_url)
     guard_routes(app)
     screen_requests(app)

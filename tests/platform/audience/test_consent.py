@@ -42,6 +42,10 @@ EXPORTS = {
     "statut": ("id", "Statut", "Abonnée", "Désabonnée"),
     "ne pas contacter": ("id", "Ne pas contacter", "", "X"),
     "date de désinscription": ("id", "Date de désinscription", "", "03/04/2025"),
+    "accepte les emails": ("id", "Accepte les emails", "oui", "non"),
+    "ne plus envoyer": ("id", "Ne plus envoyer", "", "x"),
+    "stop pub": ("id", "Stop pub", "non", "oui"),
+    "wants digest": ("id", "wants_digest", "1", "0"),
     "newsletter": ("id", "Newsletter", "oui", "non"),
     "the header's own word": ("id", "unsubscribed", "subscribed", "unsubscribed"),
     "a no beside a yes": ("id", "subscribed,Bounced", "yes,no", "yes,yes"),
@@ -76,6 +80,13 @@ def test_a_no_is_read_as_other_tools_export_it(load, mailed, export):
         ("Tags", "vip", "vip; Do Not Email"),
         ("state", "active", "cancelled"),
         ("consent", "yes", "no"),
+        *((header, "non", "oui") for header in ("Non abonné", "Liste rouge", "Radié", "Résilié", "Décédé")),
+        *((header, "0", "1") for header in ("skip_digest", "on_hold", "email_notifications", "Envoyer")),
+        ("digest_frequency", "weekly", "never"),
+        ("email_frequency", "weekly", "none"),
+        ("subscriber_type", "regular", "removed"),
+        ("attribs", "{}", '"{""optout"": true}"'),
+        ("Subscribed", "yes", ""),
     ],
 )
 def test_what_may_be_about_mail_and_is_not_understood_stops_the_import(load, mailed, header, first, second):
@@ -87,6 +98,7 @@ def test_what_may_be_about_mail_and_is_not_understood_stops_the_import(load, mai
 def test_ordinary_columns_raise_no_question(load, mailed):
     headers = "status,Marital status,is_active,subscription_type,SMS opt-in,consent_date,paid"
     load(two_people(headers, "paid,single,true,yearly,no,2025-01-01,no", "free,,true,,unsubscribed,,yes"))
+    load(two_people("email_domain,emails_opened,attribs", "a.org,0,{}", 'b.org,7,"{""optout"": false}"'))
     assert mailed() == ["a", "b"]
 
 
@@ -140,3 +152,44 @@ def test_the_api_reads_attributes_with_the_same_care(api, mailed, session):
     assert mailed() == []
     assert post({"opt out": False}, resubscribe=True).json["resubscribed"] == 1
     assert session.scalar(select(User.subscribed))
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        ("1,,no", []),
+        ("1.0,,no", []),
+        ("1,a@example.org,no,extra", []),
+        ("1,Lee, Ann <a@example.org>,no", []),
+        ("1,a@example.org,no thanks", []),
+        ("1,a@example.org,yes please", ["1"]),
+        ("1,,yes", ["1"]),
+    ],
+)
+def test_a_rejected_row_that_may_say_no_stops_its_users_mail(load, mailed, row, expected):
+    load("id,email\n1,a@example.org\n")
+    report = load(f"id,email,subscribed\n2,b@example.org,yes\n{row}\n", handling=Handling(skip_bad_rows=True))
+    assert (report.rejected, mailed()) == (1, [*expected, "2"])
+
+
+def test_blanks_beside_yes_are_read_as_answered(load, mailed):
+    load(two_people("Subscribed", "yes", ""), values={"Subscribed": {"": False}})
+    assert mailed() == ["a"]
+
+
+def test_what_a_column_means_is_remembered_whatever_stands_beside_it(load, mailed):
+    load(two_people("Flag", "1", "0"), columns={"subscribed": "Flag"})
+    report = load("id,email,city,Flag\nc,c@example.org,Lyon,1\nd,d@example.org,Metz,0\n")
+    assert (mailed(), "“Flag” as subscribed" in report.remembered) == (["a", "c"], True)
+
+
+@pytest.mark.parametrize("key", ["1.00", '"1,0"', "1E11", '"1,000"'])
+def test_a_number_that_a_spreadsheet_rewrote_makes_no_new_user(load, session, key):
+    load("id,email\n1,a@example.org\n")
+    load(f"id,email\n{key},b@example.org\n", handling=Handling(skip_bad_rows=True))
+    assert session.scalars(select(User.key)).all() == ["1"]
+
+
+def test_an_id_that_only_looks_like_a_number_is_kept_among_its_kind(load, mailed):
+    load("id,email\n1e11,a@example.org\n7fa2,b@example.org\n")
+    assert mailed() == ["1e11", "7fa2"]

@@ -3,6 +3,7 @@ import re
 from digestlab import clock
 from digestlab.audience.suppressions import suppress
 from digestlab.experiments.tables import Assignment
+from digestlab.operators.tokens import issue_token
 from digestlab.tracking.tables import Event, EventKind, Label
 from tests.support.experiments import make_experiment
 from tests.support.factories import make_documents, make_reads, make_users, saved
@@ -74,3 +75,19 @@ def test_a_refused_address_stays_in_its_box(admin):
         "/suppressions", data={"email": "ann@"}, headers={"Referer": "http://localhost/suppressions"}
     )
     assert (page.status_code, 'value="ann@"' in page.text) == (422, True)
+
+
+def test_an_analyst_gets_no_address_from_the_api_and_no_link_to_a_closed_page(api, analyst, session, visitor):
+    row = {
+        "user_id": "a",
+        "email": "a@example.org",
+        "attributes": {"backup": "b@example.org", "plan": "gold"},
+    }
+    api.post("/api/v1/users", json={"rows": [row]})
+    token = issue_token(session, analyst.operator, "tests")
+    session.commit()
+
+    shown = visitor.get("/api/v1/users/a", headers={"Authorization": f"Bearer {token}"}).json
+    assert (shown["email"], shown["attributes"]) == ("(hidden)", {"backup": "(hidden)", "plan": "gold"})
+    assert api.get("/api/v1/users/a").json["email"] == "a@example.org"
+    assert 'href="/suppressions"' not in analyst.get("/tracking/bounces").text

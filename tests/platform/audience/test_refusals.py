@@ -49,7 +49,7 @@ def test_an_older_file_subscribes_nobody_again_unasked(cli, load, mailed, tmp_pa
 def test_a_no_stays_with_the_user_and_with_the_address_they_left(load, mailed):
     load(users("1,ann,no"))
     load(users("1,anne,"))
-    load(users("2,ann,yes", "3,anne,"))
+    load(users("2,ann,yes", "3,anne,"), values={"subscribed": {"": True}})
     assert mailed() == []
     load(users("2,ann,yes", "3,anne,yes"), handling=AGAIN)
     assert mailed() == ["1", "2"]

@@ -57,6 +57,9 @@ def test_an_admin_adds_and_lifts_on_the_page(admin, analyst, session):
         "opted out",
         "Do not contact",
         "abuse",
+        "droit à l'oubli",
+        "no longer interested",
+        "rang us on Monday",
         "à sa demande",
         "mot " * 90 + "plainte",
     ],
@@ -70,3 +73,31 @@ def test_an_owners_refusal_cannot_be_lifted_however_it_is_worded(reason):
 )
 def test_other_reasons_can_be_lifted(reason):
     assert can_lift(Suppression(reason=reason))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "email,status\na@example.org,unsubscribed\n",
+        "email,reason,type\na@example.org,invalid,complaint\n",
+        "email,reason,unsubscribed\na@example.org,bounce,yes\nb@example.org,bounce,no\n",
+    ],
+)
+def test_a_refusal_in_any_column_cannot_be_lifted(cli, tmp_path, content):
+    cli("import", "suppressions", written(tmp_path, content))
+    assert "refused the mail" in cli.refused("suppressions", "lift", "a@example.org")
+
+
+def test_a_bare_list_outlasts_a_rest_and_is_not_lifted_as_a_whole(cli, session, tmp_path):
+    suppress(session, ["a@example.org"], "rested")
+    suppress(session, ["b@example.org"], "bounce")
+    session.commit()
+    cli("import", "suppressions", written(tmp_path, "a@example.org\nb@example.org\n"))
+    assert "may have refused" in cli.refused("suppressions", "lift", "--reason", "imported")
+    assert reasons(session) == {"a@example.org": "imported", "b@example.org": "imported"}
+
+
+def test_a_complaint_outranks_a_later_unsubscribe(session):
+    for reason in ("complaint", "unsubscribe", "opted out"):
+        suppress(session, ["a@example.org"], reason)
+    assert reasons(session) == {"a@example.org": "complaint"}

@@ -24,6 +24,7 @@ REPLIES = {
     "takes-no-mail": ["556 5.1.10 Null MX", "521 example.org does not accept mail"],
     "mailbox-full": [
         "552 5.2.2 No",
+        "550 5.1.1 Boîte saturée",
         "552 Quota exceeded",
         "550 5.1.1 The mailbox is full",
         "メールボックスが一杯です",
@@ -43,6 +44,11 @@ REPLIES = {
         "error after MAIL FROM:<digest@example.org>: 550 no such domain",
         "554 5.7.1 Relay access denied",
         "530 5.7.0 Authentication required",
+        "554 Transaction failed: Configuration set does not exist",
+        "550 5.7.1 User not local; please authenticate",
+        "535 Invalid user or password",
+        "535 Unknown user",
+        "550 Expéditeur refusé: adresse invalide",
     ],
     "sender-over-quota": [
         "454 Throttling failure: Daily message quota exceeded",
@@ -54,10 +60,22 @@ REPLIES = {
     "blocked": [
         "550 5.1.1 Your IP is on a block list",
         "550 5.7.1 No",
+        "550 5.7.1 Bad IP address",
+        "550 5.7.1 Unknown host [192.0.2.1]",
+        "550 5.7.1 Invalid address",
+        "550 5.1.1 Votre adresse IP est bloquée",
         "550 Mailbox unavailable: access denied",
     ],
     "content-refused": ["552 5.3.4 No", "554 Virus detected"],
-    "unknown": ["", "550", "550 5.0.0 Rejected", "5.1.0 - Unknown address error", "550 No, said 10.5.1.1"],
+    "unknown": [
+        "554 5.5.1 No valid recipients",
+        "554 Template does not exist",
+        "",
+        "550",
+        "550 5.0.0 Rejected",
+        "5.1.0 - Unknown address error",
+        "550 No, said 10.5.1.1",
+    ],
 }
 
 
@@ -77,3 +95,15 @@ def test_what_a_reply_means(reason, reply):
 )
 def test_a_reporting_servers_status_yields_to_the_reply_and_never_hardens_it(reply, status, reason):
     assert classify(reply, status) == reason
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [
+        ("554 Transaction failed: Illegal address", "content-refused"),
+        ("550 5.1.1 No", "no-such-user"),
+        ("554 User unknown", "no-such-user"),
+    ],
+)
+def test_after_the_message_only_plain_words_or_a_code_condemn_the_recipient(reply, reason):
+    assert classify(reply, after_message=True) == reason

@@ -33,6 +33,9 @@ def accept(_address):
         ("on_recipient", "554 5.7.1 Relay access denied", 0),
         ("on_data", "554 Message rejected: Email address is not verified", 0),
         ("on_data", "550 No", 25),
+        ("on_data", "554 Transaction failed: Configuration set does not exist", 25),
+        ("on_data", "554 Transaction failed: Illegal address", 25),
+        ("on_recipient", "550 5.1.1 User unknown", 0),
         ("on_recipient", "552 Quota exceeded", 25),
         ("on_data", "454 Throttling failure: Daily message quota exceeded", 25),
         ("on_data", "550 5.4.5 Daily sending quota exceeded", 99),
@@ -59,14 +62,14 @@ def test_a_refused_sender_holds_the_send_early_and_everyone_is_mailed_once_later
 
 
 @on_sqlite
-@pytest.mark.parametrize("reply", ["554 No", "451 Later"])
+@pytest.mark.parametrize("reply", ["554 No", "451 Later", "550 5.1.1 User unknown"])
 def test_a_send_that_reached_nobody_never_finishes(session, cli, smtp, documents, configure, reply):
     make_users(session, 2)
     configure(mail={"attempts": 2})
     smtp.on_data = lambda address: reply
 
     assert "is held" in cli.refused("send", "w1")
-    assert states_of(session) == {"pending": 2}
+    assert (states_of(session), suppressed(session)) == ({"pending": 2}, {})
 
 
 @on_sqlite
@@ -141,3 +144,19 @@ def test_a_spike_of_bounces_holds_the_send_once(session, cli, smtp, documents, c
 
     cli("send", "w1")
     assert states_of(session) == {"sent": 60, "failed": 60}
+
+
+def test_resuming_a_held_send_tries_again_what_was_not_the_addresses_fault(
+    session, cli, smtp, documents, configure
+):
+    users = make_users(session, 120)
+    configure(mail={"connections": 1})
+    smtp.on_recipient = lambda to: (
+        "550 5.7.1 blocked by Spamhaus" if int(to[1:].partition("@")[0]) % 2 else None
+    )
+    assert "is held" in cli.refused("send", "w1")
+    assert states_of(session)["failed"] >= 20
+
+    smtp.on_recipient = accept
+    cli("send", "w1")
+    assert smtp.recipients == sorted(user.email for user in users)

@@ -14,8 +14,18 @@ from digestlab.experiments.lifecycle import stop
 from digestlab.experiments.tables import Experiment, ExperimentState
 from digestlab.record.tables import ExperimentSend, Send, SendState
 from digestlab.sending.dispatch import control, driver
+from digestlab.tracking.hits import Hit
+from digestlab.tracking.spool import current_spool
+from digestlab.tracking.tables import EventKind
 from tests.support.experiments import start_experiment
-from tests.support.sends import deliveries_by_user, prepare_send, start_send, states_of
+from tests.support.sends import (
+    deliveries_by_user,
+    make_deliveries,
+    make_send,
+    prepare_send,
+    start_send,
+    states_of,
+)
 
 
 @pytest.fixture
@@ -141,3 +151,16 @@ def test_once_an_experiment_stops_in_mid_send_the_rest_get_the_default(
     assert smtp.recipients == sorted(user.email for user in users)
     assert sum(delivery.arm_id is not None for delivery in deliveries.values()) == 10
     assert len({(delivery.arm_id, *delivery.items) for delivery in later}) == 1
+
+
+@pytest.mark.parametrize("exported", [False, True])
+def test_an_unsubscribe_that_waits_in_the_spool_stops_the_next_email(session, cli, users, tmp_path, exported):
+    (earlier,) = make_deliveries(
+        session, make_send(session, "w0", at=clock.now() - timedelta(days=7)), users[:1]
+    )
+    current_spool().keep([Hit.now(earlier.public_id, EventKind.UNSUBSCRIBE)])
+    prepare_send(session)
+
+    cli(*(["sends", "export", "w1", tmp_path / "list.csv"] if exported else ["send", "w1"]))
+
+    assert deliveries_by_user(session)["u0"].state == "skipped"

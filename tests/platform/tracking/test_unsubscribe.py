@@ -7,6 +7,7 @@ from digestlab.audience.importers import USERS
 from digestlab.audience.tables import User
 from digestlab.audience.users import is_mailable
 from digestlab.importing.pipeline import import_records
+from digestlab.privacy.erasing import erase_user
 from digestlab.tracking.links import NO_DELIVERY, current_links
 
 ONE_CLICK = {"List-Unsubscribe": "One-Click"}
@@ -62,3 +63,26 @@ def test_a_link_that_names_nobody_says_so(inbox, visitor, session):
         answer = visitor.post(url, headers={"Accept-Language": "fr-CA"})
         assert (answer.status_code, "pas valide" in answer.text) == (404, True)
     assert mailable(session) == ["u0"]
+
+
+def add_users(session, **addresses):
+    import_records(session, USERS, [{"user_id": key, "email": email} for key, email in addresses.items()])
+
+
+@pytest.mark.parametrize("returns_first", [True, False])
+@pytest.mark.parametrize("erased", [True, False])
+def test_an_old_link_stops_the_address_that_it_was_mailed_to(inbox, visitor, session, erased, returns_first):
+    inbox.wait_until(60)
+    if erased:
+        erase_user(session, "u0")
+    else:
+        add_users(session, u0="moved@example.org")
+    if returns_first:
+        add_users(session, heir="u0@example.org")
+
+    asked, answered = visitor.get(inbox.unsubscribe_url).text, visitor.post(inbox.unsubscribe_url).text
+    add_users(session, heir="u0@example.org", other="other@example.org")
+
+    assert ("You are unsubscribed" in asked, "You are unsubscribed" in answered) == (False, True)
+    assert "moved@" not in asked + answered
+    assert mailable(session) == ["other"]

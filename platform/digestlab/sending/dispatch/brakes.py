@@ -1,6 +1,6 @@
 """Stop a send that is going wrong: the server refuses everything, or bounces or complaints spike."""
 
-from sqlalchemy import ColumnElement, func, select, update
+from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
 from digestlab import formats
@@ -11,7 +11,7 @@ from digestlab.mail.refusals import CONDEMNING, Reason
 from digestlab.record.sends import has_deliveries, in_state
 from digestlab.record.tables import Delivery, DeliveryState, Send, SendState
 from digestlab.sending.dispatch import control
-from digestlab.sending.dispatch.refusals import count_held
+from digestlab.sending.dispatch.refusals import count_held, take_back
 from digestlab.sending.dispatch.report import count_deliveries
 from digestlab.sending.tables import Refusal, Spike, SpikeKind
 from digestlab.settings import current_settings
@@ -24,11 +24,16 @@ FEWEST = {SpikeKind.BOUNCES: 20, SpikeKind.COMPLAINTS: 5}
 
 
 def hold_if_refused(session: Session, send: Send) -> None:
-    """The refused emails have not gone, so they wait again with the rest."""
+    """The refused emails have not gone, so they wait again with the rest.
+
+    Until the server has accepted one, its word on an address is not believed either.
+    """
     sent = in_state(select(Delivery.id), send, DeliveryState.SENT).order_by(None)
     last_sent = session.scalar(sent.order_by(Delivery.state.desc(), Delivery.id.desc()).limit(1))
     failed = (Delivery.send_id == send.id) & (Delivery.state == DeliveryState.FAILED)
-    spared = (Refusal.send_id == send.id) & Refusal.reason.not_in(CONDEMNING)
+    spared = Refusal.send_id == send.id
+    if last_sent is not None:
+        spared &= Refusal.reason.not_in(CONDEMNING)
     since = select(Refusal.reason, Delivery.error).join(Delivery, Delivery.user_id == Refusal.user_id)
     since = since.where(failed, spared, Delivery.id > (last_sent or 0)).order_by(Delivery.id.desc())
     run = session.execute(since.limit(REFUSALS_IN_A_ROW)).all()
@@ -40,10 +45,8 @@ def hold_if_refused(session: Session, send: Send) -> None:
     with control.changing(session, send):
         if send.state is not SendState.SENDING:
             return
-        again = update(Delivery).where(failed, Delivery.user_id.in_(select(Refusal.user_id).where(spared)))
-        # One attempt stays counted, which tells a shift that the email was refused before.
-        session.connection().execute(again.values(state=DeliveryState.PENDING, attempts=1, wait_until=0))
-        control.forget_refusals(session, send)
+        take_back(session, spared & Refusal.user_id.in_(select(Delivery.user_id).where(failed)))
+        control.queue_again(session, send, Delivery.user_id.in_(select(Refusal.user_id).where(spared)))
     control.hold(
         session,
         send,

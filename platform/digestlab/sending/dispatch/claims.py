@@ -37,6 +37,7 @@ from digestlab.sending.dispatch.refusals import note_refusal
 from digestlab.sending.dispatch.screening import REVISION, Screen
 from digestlab.sending.lists.rerouting import stopped_arms
 from digestlab.settings import current_settings
+from digestlab.tracking.spool import honour_spooled
 
 # A claim that isn't renewed for this long is taken for abandoned. If its worker was only slow, nothing is
 # lost: an unknown delivery is not sent again, and the worker still records what became of it.
@@ -114,6 +115,7 @@ class Claims:
             wanted = take_allowance(self._session, wanted, self.rate)
         if not wanted:
             return Grant()
+        honour_spooled(self._session)
         rows, until = self._due_rows(wanted), time.time() + LEASE_SECONDS
         return Grant(self._claim(rows, until) if rows else [], len(rows) < wanted, until)
 

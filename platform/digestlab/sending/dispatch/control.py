@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import case, delete, exists, func, select, update
+from sqlalchemy import ColumnElement, case, delete, exists, func, select, update
 from sqlalchemy.orm import Session, aliased
 
 from digestlab import clock
@@ -13,6 +13,7 @@ from digestlab.database.transactions import checkpoint
 from digestlab.errors import ConflictError
 from digestlab.experiments.tables import Arm
 from digestlab.mail.notices import alert_admins
+from digestlab.mail.refusals import CONDEMNING, Reason
 from digestlab.newsletters.settings import settings_of
 from digestlab.record.sends import SENDS_LOCK, audit_subject, has_deliveries
 from digestlab.record.tables import Channel, Delivery, DeliveryState, ExperimentSend, Send, SendState
@@ -26,6 +27,7 @@ from digestlab.settings import current_settings
 from digestlab.tracking.links import NO_DELIVERY, current_links
 
 UNFINISHED = (DeliveryState.PENDING, DeliveryState.SENDING)
+_OF_ADDRESS = (*CONDEMNING, Reason.FULL, Reason.DISABLED)
 
 
 class OutdatedError(ConflictError):
@@ -66,12 +68,20 @@ def pause(session: Session, send: Send) -> None:
 
 
 def resume(session: Session, send: Send) -> None:
-    """Also vouches for a running send that was left for long, so that workers don't hold it."""
+    """Also vouches for a running send that was left for long, so that workers don't hold it.
+
+    A hold's cause has been mended, so what failed through no fault of its address goes again.
+    """
     _require_working(session, send, send.channel)
     with changing(session, send):
         if send.started_at is None:
             raise ConflictError(f"“{send.key}” has not started, so it can't be resumed.")
         _require(send, "resumed", SendState.PAUSED, SendState.HELD, SendState.SENDING)
+        if send.state is SendState.HELD:
+            at_fault = select(Refusal.user_id).where(
+                Refusal.send_id == send.id, Refusal.reason.in_(_OF_ADDRESS)
+            )
+            queue_again(session, send, Delivery.user_id.not_in(at_fault))
         if send.state is not SendState.SENDING:
             record(session, "resumed", audit_subject(send))
         _set_going(send)
@@ -140,6 +150,14 @@ def retry(session: Session, send: Send, unknown: bool = False) -> int:
             _set_going(send)
             record(session, "retried", audit_subject(send), deliveries=count, states=states)
     return count
+
+
+def queue_again(session: Session, send: Send, chosen: ColumnElement[bool]) -> None:
+    """The chosen ones of its failed deliveries."""
+    failed = update(Delivery).filter_by(send_id=send.id, state=DeliveryState.FAILED).where(chosen)
+    # One attempt stays counted, which tells a shift that the email was refused before.
+    session.connection().execute(failed.values(state=DeliveryState.PENDING, attempts=1, wait_until=0))
+    forget_refusals(session, send)
 
 
 def forget_refusals(session: Session, send: Send) -> None:

@@ -26,6 +26,7 @@ from digestlab.sending.dispatch.control import changing
 from digestlab.sending.dispatch.driver import prepare_and_start
 from digestlab.sending.dispatch.screening import REVISION, Screen
 from digestlab.sending.lists.summary import Summary
+from digestlab.tracking.spool import honour_spooled
 
 _COLUMNS = (
     *("send", "user_id", "email", "language", "delivery_id", "experiment", "arm", "subject"),
@@ -43,6 +44,7 @@ def hand_over(session: Session, send: Send, progress: Progress = silent) -> None
     require_exported(send)
     waiting = update(Delivery).filter_by(send_id=send.id, state=DeliveryState.PENDING)
     with changing(session, send):
+        honour_spooled(session)
         mailable = waiting.where(User.id == Delivery.user_id, consents(send.newsletter))
         connection = session.connection()
         handed = connection.execute(

@@ -6,7 +6,8 @@ from sqlalchemy import ColumnElement, bindparam, delete, exists, func, select, u
 from sqlalchemy.orm import Session
 
 from digestlab import clock
-from digestlab.audience.suppressions import BOUNCE, RESTED, suppress
+from digestlab.audience.suppression_reasons import BOUNCE, RESTED
+from digestlab.audience.suppressions import suppress
 from digestlab.audience.tables import Suppression
 from digestlab.database.dialects import upsert
 from digestlab.mail.addresses import without_addresses
@@ -59,6 +60,13 @@ def enforce(session: Session, chosen: ColumnElement[bool]) -> None:
         causes = [{"refusal": row.id} for row in rows]
         link = update(Refusal).where(Refusal.id == bindparam("refusal")).values(suppression_id=entry)
         session.connection().execute(link, causes)
+
+
+def take_back(session: Session, chosen: ColumnElement[bool]) -> None:
+    """Undo what these refusals did to the list, or were waiting to do."""
+    caused = select(Refusal.suppression_id).where(chosen)
+    session.connection().execute(delete(Suppression).where(Suppression.id.in_(caused), _is_automatic()))
+    session.connection().execute(update(Refusal).where(chosen).values(review=None, suppression_id=None))
 
 
 def is_in_force() -> ColumnElement[bool]:

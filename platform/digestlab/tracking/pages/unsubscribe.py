@@ -12,7 +12,7 @@ from digestlab.tracking.hits import Hit
 from digestlab.tracking.links import NO_DELIVERY, current_links
 from digestlab.tracking.recorder import Kept
 from digestlab.tracking.tables import EventKind
-from digestlab.tracking.unsubscribing import recipient_of
+from digestlab.tracking.unsubscribing import addressee_of
 from digestlab.web.access import public
 
 LANGUAGES = ("en", "fr")
@@ -30,12 +30,14 @@ def unsubscribe(token: str) -> ResponseReturnValue:
     language, state, parties = None, "ask", {}
     # Mail clients don't try again, so in an outage the request is taken now, and waits in the spool.
     with suppress(OperationalError):
-        user = recipient_of(current_session(), public_id)
-        if user is None:
+        addressee = addressee_of(current_session(), public_id)
+        if addressee is None:
             return _page("invalid"), 404
-        language, state = user.language, "done" if user.unsubscribed_at or user.erased_at else "ask"
+        user, former = addressee.user, addressee.former
+        has_left = former.refused if former else user.unsubscribed_at or user.erased_at
+        language, state = user.language, "done" if has_left else "ask"
         sender = current_sender(current_session())
-        parties = {"sender": sender.name or sender.address, "address": user.email}
+        parties = {"sender": sender.name or sender.address, "address": None if former else user.email}
     close_session()
     if request.method == "POST" and state == "ask":
         recorder = current_app.extensions["tracking"].recorder
