@@ -63,7 +63,8 @@ def logging_import(session: Session, users: ColumnElement[bool]) -> Iterator[Non
         "subscribed": (Change.SUBSCRIBED, Change.UNSUBSCRIBED),
         "tracking_consent": (Change.ALLOWED_TRACKING, Change.REFUSED_TRACKING),
     }
-    columns = [Column("id", Integer, primary_key=True), *(Column(name, Boolean) for name in answers)]
+    columns: list[Column[Any]] = [Column("id", Integer, primary_key=True)]
+    columns += [Column(name, Boolean) for name in answers]
     with temporary_table(session, "consent_before", *columns) as before:
         stored = select(User.id, User.subscribed, User.tracking_consent).where(users)
         session.execute(insert(before).from_select(columns, stored))

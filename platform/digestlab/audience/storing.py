@@ -36,7 +36,7 @@ from digestlab.importing.terms import terms_of
 def store_users(session: Session, rows: FromClause) -> Changes:
     _keep_refusals_left_behind(session, rows)
     returning = _restore_refusals(session, rows)
-    named = User.key.in_(select(rows.c.user_id))
+    named: ColumnElement[bool] = User.key.in_(select(rows.c.user_id))
     if terms_of(session).resubscribe:
         named |= User.email.in_(select(rows.c.email))
     with (

@@ -16,7 +16,7 @@ def keys(session, condition):
 
 
 def test_the_same_file_twice_changes_nothing(load):
-    content = "id,email,subscribed,Plan Type,Région\n007,a@example.org,oui,gold,Île\n8,b@example.org,,,\n"
+    content = "id,email,subscribed,Plan Type,Région\n007,a@example.org,oui,gold,Île\n8,b@example.org,non,,\n"
     assert load(content).created == 2
     again = load(content)
     assert (again.created, again.updated, again.unchanged) == (0, 0, 2)

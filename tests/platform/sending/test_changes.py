@@ -158,8 +158,8 @@ def test_an_unsubscribe_that_waits_in_the_spool_stops_the_next_email(session, cl
     (earlier,) = make_deliveries(
         session, make_send(session, "w0", at=clock.now() - timedelta(days=7)), users[:1]
     )
-    current_spool().keep([Hit.now(earlier.public_id, EventKind.UNSUBSCRIBE)])
     prepare_send(session)
+    current_spool().keep([Hit.now(earlier.public_id, EventKind.UNSUBSCRIBE)])
 
     cli(*(["sends", "export", "w1", tmp_path / "list.csv"] if exported else ["send", "w1"]))
 
