@@ -20,7 +20,10 @@ MOST_RUNS = 20_000
 
 @dataclass(frozen=True)
 class Replay:
-    """The share of replays that found a difference, and the share if emails were tested as independent."""
+    """The share of replays that found a difference, and the share if emails were tested as independent.
+
+    For a metric `per_user`, the periods need not be sends, and that second share is the usual test's.
+    """
 
     runs: int
     sends: int
@@ -28,6 +31,7 @@ class Replay:
     false_positive_rate: float
     false_positive_rate_ci: Interval
     false_positive_rate_by_email: float
+    per_user: bool = False
 
 
 def replay_aa(
@@ -74,7 +78,9 @@ def replay_aa(
         by_user += any(effect.direction for look in looks for effect in look.effects)
         by_email += (_differs_by_email if is_rate else _differs_by_welch)(groups, metrics[-1], alpha)
     low, high = proportion_confint(by_user, runs, method="wilson")
-    return Replay(runs, design.looks, start, by_user / runs, (float(low), float(high)), by_email / runs)
+    return Replay(
+        runs, design.looks, start, by_user / runs, (float(low), float(high)), by_email / runs, not is_rate
+    )
 
 
 def _differs_by_welch(groups: Groups, metric: Metric, alpha: float) -> bool:

@@ -27,6 +27,7 @@ COMMANDS: dict[str, tuple[str, ...]] = {
     "experiment": ("experiments.commands:experiment", "results.commands"),
     "export": ("views.commands:export",),
     "import": ("importing.commands:import_",),
+    "metric": ("metrics.commands:metric",),
     "newsletter": ("newsletters.commands:newsletter",),
     "operator": ("operators.commands:operator",),
     "quotes": ("quotations.commands:quotes",),

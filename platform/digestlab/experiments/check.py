@@ -1,6 +1,6 @@
 """The homogeneity report: did the groups behave alike before anyone treated them differently?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import pandas as pd
@@ -13,9 +13,11 @@ from digestlab.database.bulk import copy_out
 from digestlab.errors import ConflictError
 from digestlab.experiments.changes import exclusive_change
 from digestlab.experiments.lineage import history_cutoff
+from digestlab.experiments.plan import metrics_of, plan_of
 from digestlab.experiments.tables import Assignment, Experiment, ExperimentState
 from digestlab.experiments.warnings import plan_warnings
 from digestlab.metrics.registry import RATES
+from digestlab.metrics.values import past_values
 from digestlab.metrics.versions import from_stored, to_stored
 from digestlab.progress import Progress, silent
 from digestlab.record.history import counts_by_user, email_counts, past_deliveries
@@ -28,7 +30,9 @@ from digestlab_analysis import (
     aggregate,
     check_balance,
     check_sample_ratio,
+    compare_raw,
 )
+from digestlab_analysis.balance import BALANCE_ALPHA
 
 SENDS_SHOWN = 26
 _ONE_GROUP = Balance(
@@ -118,6 +122,7 @@ def _compare(session: Session, experiment: Experiment) -> Check:
         balance, sample_ratio = _ONE_GROUP, SampleRatio(None, ok=True)
     else:
         balance = check_balance(aggregate(records, positions, [arm.name for arm in arms], users))
+        balance = _with_metrics(balance, _past_metrics(session, experiment, until))
         sample_ratio = check_sample_ratio(
             [arm.users for arm in arms], [arm.weight for arm in experiment.arms]
         )
@@ -144,6 +149,36 @@ def _compare(session: Session, experiment: Experiment) -> Check:
         clock.now(),
         tuple(warnings),
     )
+
+
+def _past_metrics(session: Session, experiment: Experiment, until: datetime) -> list[Comparison]:
+    """The plan's metrics other than the rates, for every assigned user, over the past that they adjust on."""
+    metrics = [metric for key, metric in metrics_of(session, plan_of(experiment)).items() if key not in RATES]
+    if not metrics:
+        return []
+    users = copy_out(
+        session, select(Assignment.user_id, Assignment.arm_id).filter_by(experiment_id=experiment.id)
+    )
+    positions = users["arm_id"].map({arm.id: arm.position for arm in experiment.arms})
+    comparisons = []
+    for past in past_values(session, metrics, users["user_id"].to_numpy(), until).values():
+        columns = {"total": past.total()} | (
+            {} if past.emails is None else {"emails": past.emails.sum(axis=0)}
+        )
+        groups = aggregate(columns, positions, [arm.name for arm in experiment.arms])
+        comparisons += compare_raw(groups, past.metric.statistic(*columns))
+    return comparisons
+
+
+def _with_metrics(balance: Balance, comparisons: list[Comparison]) -> Balance:
+    """They get a test of their own, by Bonferroni, which can show the groups unlike and never alike."""
+    balance = replace(balance, comparisons=(*balance.comparisons, *comparisons))
+    tested = [(row.p_value, row.metric) for row in comparisons if row.p_value is not None]
+    p_value, metric = min(tested, default=(1.0, ""))
+    if balance.balanced is False or not tested or p_value * len(tested) >= BALANCE_ALPHA:
+        return balance
+    reason = f"The groups already differed in {metric}."
+    return replace(balance, balanced=False, p_value=p_value * len(tested), reason=reason)
 
 
 def _users_by_record(session: Session, experiment: Experiment, emails: Subquery) -> pd.DataFrame:

@@ -16,8 +16,9 @@ from digestlab.experiments.definition import LARGEST_SEED, ArmDefinition, Defini
 from digestlab.experiments.eligibility import require_attributes, require_audience
 from digestlab.experiments.enrolment import discard_groups
 from digestlab.experiments.lookup import audit_subject, get_experiment
-from digestlab.experiments.plan import Plan, plan_of
+from digestlab.experiments.plan import Plan, metrics_of, plan_of, read_margin
 from digestlab.experiments.tables import Arm, Experiment, ExperimentKind, ExperimentState
+from digestlab.metrics.definitions import delete_metric
 from digestlab.newsletters.lookup import get_newsletter
 
 
@@ -26,7 +27,7 @@ def create_experiment(session: Session, definition: Definition) -> Experiment:
         if session.scalar(select(exists().where(Experiment.key == definition.key))):
             raise ConflictError(f"There is already an experiment “{definition.key}”.")
         source = get_experiment(session, definition.groups_from) if definition.groups_from else None
-        plan = _checked_plan(session, definition.plan, source)
+        plan = _checked_plan(session, definition.plan, source, definition.kind)
         newsletter = get_newsletter(
             session, definition.newsletter or (source.newsletter.key if source else None)
         )
@@ -73,7 +74,7 @@ def change_draft(
     with exclusive_change(session):
         require_unstarted(experiment, "its plan and its arms are frozen")
         source, old = experiment.groups_from, plan_of(experiment)
-        new = _checked_plan(session, plan or old, source)
+        new = _checked_plan(session, plan or old, source, experiment.kind)
         if new.audience != old.audience:
             require_audience(session, new, experiment.newsletter)
         changed = {name: value for name, value in new if value != getattr(old, name)}
@@ -107,6 +108,14 @@ def delete_draft(session: Session, experiment: Experiment) -> None:
         discard_groups(session, experiment)
         record(session, "deleted", audit_subject(experiment))
         session.delete(experiment)
+
+
+def remove_metric(session: Session, key: str) -> None:
+    with exclusive_change(session):
+        for experiment in session.scalars(select(Experiment)):
+            if key in plan_of(experiment).reported_metrics:
+                raise ConflictError(f"The plan of “{experiment.key}” names {key}, so it can't be removed.")
+        delete_metric(session, key)
 
 
 def _basis(plan: Plan, arms: Sequence[Arm]) -> tuple[Any, ...]:
@@ -148,7 +157,7 @@ def _arms(session: Session, definition: Definition, weights: list[float]) -> lis
     ]
 
 
-def _checked_plan(session: Session, plan: Plan, source: Experiment | None) -> Plan:
+def _checked_plan(session: Session, plan: Plan, source: Experiment | None, kind: ExperimentKind) -> Plan:
     if source is not None:
         earlier = plan_of(source)
         given = plan.model_fields_set & {"audience", "share"}
@@ -159,6 +168,15 @@ def _checked_plan(session: Session, plan: Plan, source: Experiment | None) -> Pl
             )
         plan = plan.model_copy(update={"audience": earlier.audience, "share": earlier.share})
     require_attributes(session, [*plan.recorded_attributes, *plan.audience])
+    metrics = metrics_of(session, plan)
+    if kind is ExperimentKind.INTERLEAVING and (plan.user_metrics or plan.secondary_metrics):
+        raise InputError(
+            "Interleaving gives every user both arms, so it compares clicks and no other metric."
+        )
+    for key in plan.guarded_metrics:
+        margin, relative = read_margin(plan.guardrails[key])
+        if metrics[key].is_share and not relative and margin > 1:
+            raise InputError(f"{key} is a share, so its margin is from 0 to 1, or a percentage such as 2%.")
     return plan
 
 

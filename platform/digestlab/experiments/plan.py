@@ -1,13 +1,16 @@
 """What an experiment promises before it sees any result."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+import math
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+from sqlalchemy.orm import Session
 
 from digestlab.experiments.tables import Experiment
-from digestlab.metrics.registry import MARGINS, RATES
+from digestlab.metrics.registry import MARGINS, RATES, Metric, find_metrics
 from digestlab_analysis import MOST_LOOKS
 
+MOST_METRICS = 20
 MOST_ATTRIBUTES = 10
 
 Attribute = Annotated[str, StringConstraints(pattern=r"^\w+$", max_length=100)]
@@ -17,11 +20,24 @@ AttributeValues = Annotated[
 ]
 
 
-if TYPE_CHECKING:
-    Rate = str
-    Harm = str
-else:
-    Rate, Harm = Literal[*RATES], Literal[*MARGINS]
+def read_margin(margin: float | str) -> tuple[float, bool]:
+    """Its size, and whether that is a share of the control's value, as in "2%"."""
+    relative = str(margin).endswith("%")
+    return float(str(margin).removesuffix("%")) / (100 if relative else 1), relative
+
+
+def _checked_margin(typed: object) -> float | str:
+    try:
+        size, relative = read_margin(str(typed).strip())
+    except ValueError:
+        size, relative = math.nan, False
+    if not 0 <= size < math.inf:
+        raise ValueError("A margin is a number from 0 up, or a percentage of the control's value such as 2%")
+    return f"{100 * size:g}%" if relative else size
+
+
+MetricKey = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$", max_length=64)]
+Margin = Annotated[float | str, BeforeValidator(_checked_margin)]
 
 
 class Plan(BaseModel):
@@ -29,8 +45,11 @@ class Plan(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
 
-    metric: Rate = "click_through_rate"
+    metric: MetricKey = "click_through_rate"
     """The primary metric, which alone can name a winner."""
+
+    secondary: list[MetricKey] = Field(default=[], max_length=MOST_METRICS)
+    """Metrics that are reported, corrected for their number, and decide nothing."""
 
     sends: int = Field(default=4, ge=1, le=MOST_LOOKS)
     """The sends that count for the verdict. A look follows each."""
@@ -38,8 +57,8 @@ class Plan(BaseModel):
     alpha: float = Field(default=0.05, ge=0.0001, le=0.5)
     """The chance of finding a difference where there is none, over all looks and arms."""
 
-    guardrails: dict[Harm, Annotated[float, Field(ge=0, le=1)]] = MARGINS
-    """For each harm that is watched, the tolerated rise in the share of users who come to it."""
+    guardrails: dict[MetricKey, Margin] = Field(default=dict(MARGINS), max_length=MOST_METRICS)
+    """How much worse each of these metrics may be: in its own unit, or as "2%" of the control's value."""
 
     covariates: list[Attribute] = Field(default=[], max_length=MOST_ATTRIBUTES)
     """Attributes to balance the groups on and to adjust for. Past engagement always is."""
@@ -52,6 +71,33 @@ class Plan(BaseModel):
 
     share: float = Field(default=1.0, gt=0, le=1)
     """The share of that audience that takes part."""
+
+    @model_validator(mode="after")
+    def _harms_are_shares(self) -> Self:
+        for key, margin in self.guardrails.items():
+            if key in MARGINS and (isinstance(margin, str) or margin > 1):
+                raise ValueError(
+                    f"The margin of {key} is a share of users from 0 to 1, such as {MARGINS[key]}"
+                )
+        return self
+
+    @property
+    def guarded_metrics(self) -> list[str]:
+        """The guardrails that are judged at each look, unlike the harms, which are watched all the time."""
+        return sorted(key for key in self.guardrails if key not in MARGINS)
+
+    @property
+    def reported_metrics(self) -> list[str]:
+        return list(dict.fromkeys([self.metric, *self.secondary, *self.guarded_metrics]))
+
+    @property
+    def secondary_metrics(self) -> list[str]:
+        return self.reported_metrics[1:]
+
+    @property
+    def user_metrics(self) -> list[str]:
+        """Those that are counted user by user, unlike the rates."""
+        return [key for key in self.reported_metrics if key not in RATES]
 
     @property
     def recorded_attributes(self) -> list[str]:
@@ -70,3 +116,8 @@ class Plan(BaseModel):
 
 def plan_of(experiment: Experiment) -> Plan:
     return Plan.model_validate(experiment.plan)
+
+
+def metrics_of(session: Session, plan: Plan) -> dict[str, Metric]:
+    """The rates, and then the others that the plan reports."""
+    return RATES | (find_metrics(session, plan.user_metrics) if plan.user_metrics else {})

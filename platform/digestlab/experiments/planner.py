@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 import numpy as np
 from sqlalchemy import ColumnElement, SQLColumnExpression, bindparam, func, select
@@ -15,16 +16,20 @@ from digestlab.database.bulk import copy_out
 from digestlab.errors import InputError
 from digestlab.experiments.eligibility import is_assigned_in, is_in_audience, require_attributes
 from digestlab.experiments.lineage import history_cutoff
-from digestlab.experiments.plan import Plan, plan_of
+from digestlab.experiments.plan import Plan, metrics_of, plan_of
 from digestlab.experiments.routing import running_experiments
 from digestlab.experiments.tables import Experiment
-from digestlab.metrics.registry import RATES, statistic
+from digestlab.metrics.registry import RATES, Metric
+from digestlab.metrics.sources import Emails
+from digestlab.metrics.values import weekly_values
 from digestlab.newsletters.settings import current_newsletter, settings_of
 from digestlab.record.history import counts_by_user, past_deliveries
 from digestlab_analysis import Aggregates, AnalysisError, Baseline, Forecast, forecast
 
 SAMPLE_USERS = 5_000
 """Enough to know a rate to a few percent of itself, and few enough to read while someone types."""
+WEEKS = 12
+"""Of the past of a metric that is not a rate."""
 COUNTED_USERS = 100_000
 """Among more users than this, the size of a broad audience is estimated from the sample too."""
 
@@ -58,18 +63,16 @@ def outlook(
 ) -> Outlook:
     """For the plan's audience or, given `groups`, for the users whom that experiment has."""
     require_attributes(session, plan.audience)
-    who, share = taking_part(session, plan, groups)
+    metric = metrics_of(session, plan)[plan.metric]
+    who, share = taking_part(session, plan, metric, groups)
     prefer_indexes(session)
     sample, audience = _sample_of(session, who)
     others = [other for other in running_experiments(session) if other is not groups]
     held = select(func.count()).where(_sampled(session, User.id, sample), is_assigned_in(others))
     users = round(share * audience)
     elsewhere = round(users * session.scalars(held).one() / max(len(sample), 1))
-    emails = past_deliveries(history_cutoff(groups) if groups else clock.now())
-    by_user = counts_by_user(emails).where(_sampled(session, emails.c.user_id, sample))
-    counts = copy_out(session, by_user).drop(columns="user_id")
-    measured = Baseline.from_history(Aggregates.of(counts), statistic(plan.metric), len(sample))
-    baseline = measured or _assumed(plan.metric)
+    measured = _measured(session, metric, sample, history_cutoff(groups) if groups else clock.now())
+    baseline = measured or _assumed(metric)
     try:
         expected = forecast(baseline, users, weights, plan.sends, lift=lift, alpha=plan.alpha, power=power)
     except AnalysisError as error:
@@ -105,11 +108,24 @@ def groups_of(experiment: Experiment) -> Experiment | None:
     return experiment if experiment.users else experiment.groups_from
 
 
-def taking_part(session: Session, plan: Plan, groups: Experiment | None) -> tuple[ColumnElement[bool], float]:
-    """The users whose opens and clicks could count, and the share of them that would."""
-    if groups:
-        return is_mailable() & is_trackable() & is_assigned_in([groups]), 1.0
-    return is_in_audience(session, plan, current_newsletter(session)) & is_trackable(), plan.share
+def taking_part(session: Session, plan: Plan, metric: Metric, groups: Experiment | None) -> tuple[ColumnElement[bool], float]:
+    """The users for whom the metric could be measured, and the share of them that would take part."""
+    who, share = (
+        (is_mailable() & is_assigned_in([groups]), 1.0) if groups else (is_in_audience(session, plan, current_newsletter(session)), plan.share)
+    )
+    return (who & is_trackable() if isinstance(metric.source, Emails) else who), share
+
+
+def _measured(session: Session, metric: Metric, sample: list[int], until: datetime) -> Baseline | None:
+    if metric.key not in RATES:
+        weeks = weekly_values(session, metric, np.array(sample, np.int64), until, WEEKS)
+        return Baseline.from_values(
+            np.transpose([weeks.total(slice(at, at + 1)) for at in range(len(weeks.amounts))])
+        )
+    emails = past_deliveries(until)
+    by_user = counts_by_user(emails).where(_sampled(session, emails.c.user_id, sample))
+    counts = Aggregates.of(copy_out(session, by_user).drop(columns="user_id"))
+    return Baseline.from_history(counts, metric.statistic(*metric.counts), len(sample))
 
 
 def _sample_of(session: Session, who: ColumnElement[bool]) -> tuple[list[int], int]:
@@ -129,6 +145,11 @@ def _sampled(session: Session, user_id: SQLColumnExpression[int], sample: list[i
     return is_any(session, user_id, bindparam("sample", sample))
 
 
-def _assumed(metric: str) -> Baseline:
-    opened_only = RATES[metric].counts[1] == "observed_opened"
-    return Baseline(RATES[metric].assumed, counted_share=RATES["open_rate"].assumed if opened_only else 1.0)
+def _assumed(metric: Metric) -> Baseline:
+    if metric.assumed is None:
+        raise InputError(
+            f"These users have no past of {metric.key} to plan from. Import a few weeks of it to see what "
+            "the experiment could detect. It can run without."
+        )
+    opened = RATES["open_rate"]
+    return Baseline(metric.assumed, counted_share=(metric.per == opened.source and opened.assumed) or 1.0)

@@ -1,7 +1,8 @@
 """The A/A replay: how often a plan would have found a difference on past sends, where there was none."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,11 @@ from digestlab.audience.tables import User
 from digestlab.database.bulk import copy_out
 from digestlab.errors import InputError
 from digestlab.experiments.lineage import history_cutoff
-from digestlab.experiments.plan import Plan, plan_of
+from digestlab.experiments.plan import Plan, metrics_of, plan_of
 from digestlab.experiments.planner import groups_of, require_groups_to_compare, taking_part
 from digestlab.experiments.tables import Experiment
-from digestlab.metrics.registry import RATES
+from digestlab.metrics.registry import RATES, Measure, Metric
+from digestlab.metrics.values import weekly_values
 from digestlab.newsletters.settings import settings_of
 from digestlab.progress import Progress, silent
 from digestlab.record.history import email_conditions, past_deliveries
@@ -25,26 +27,22 @@ from digestlab_analysis import AnalysisError, Replay, replay_aa
 COVARIATE_SENDS = 8
 """With the longest plan that makes 60 sends, and a user's record has a bit for each in a 64-bit integer."""
 
+Past = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Events and trials as rows × periods, and the number of users that each row stands for."""
+
 
 def replay(session: Session, experiment: Experiment, runs: int = 500, progress: Progress = silent) -> Replay:
     """Split the experiment's users at random `runs` times, and analyse their past sends by its plan."""
     require_groups_to_compare(experiment)
     settle(session, progress)
     plan = plan_of(experiment)
+    metric = metrics_of(session, plan)[plan.metric]
     with settings_of(experiment.newsletter):
-        who, share = taking_part(session, plan, groups_of(experiment))
-    emails = past_deliveries(history_cutoff(experiment))
-    progress("Reading past sends")
-    latest = select(emails.c.send).join_from(emails, User, User.id == emails.c.user_id).where(who)
-    latest = latest.group_by(emails.c.send).order_by(func.min(emails.c.sent_at).desc(), emails.c.send.desc())
-    sends = session.scalars(latest.limit(plan.sends + COVARIATE_SENDS)).all()[::-1]
-    if not sends:
-        raise InputError("There are no past sends to replay. Import a history, or send some digests first.")
-    records = copy_out(session, _users_by_record(emails, sends, who, plan))
-    events, trials = (
-        records[name].to_numpy()[:, None] >> np.arange(len(sends)) & 1 for name in ("events", "trials")
-    )
-    users = np.random.default_rng(experiment.seed).binomial(records["users"], share)
+        who, share = taking_part(session, plan, metric, groups_of(experiment))
+    progress("Reading the past")
+    read = _past_sends if metric.key in RATES else _past_weeks
+    events, trials, alike = read(session, plan, metric, who, history_cutoff(experiment))
+    users = np.random.default_rng(experiment.seed).binomial(alike, share)
     weights = [arm.weight for arm in experiment.arms]
     progress("Replaying")
     try:
@@ -57,15 +55,52 @@ def replay(session: Session, experiment: Experiment, runs: int = 500, progress: 
             alpha=plan.alpha,
             runs=runs,
             seed=experiment.seed,
+            is_rate=metric.is_share,
         )
     except AnalysisError as error:
         raise InputError(str(error)) from None
+    found = replace(found, per_user=metric.key not in RATES)
     experiment.last_replay = asdict(found)
     return found
 
 
 def last_replay(experiment: Experiment) -> Replay | None:
     return Replay(**experiment.last_replay) if experiment.last_replay else None
+
+
+def _past_sends(
+    session: Session, plan: Plan, _rate: Metric, who: ColumnElement[bool], until: datetime
+) -> Past:
+    emails = past_deliveries(until)
+    latest = select(emails.c.send).join_from(emails, User, User.id == emails.c.user_id).where(who)
+    latest = latest.group_by(emails.c.send).order_by(func.min(emails.c.sent_at).desc(), emails.c.send.desc())
+    sends = session.scalars(latest.limit(plan.sends + COVARIATE_SENDS)).all()[::-1]
+    if not sends:
+        raise InputError("There are no past sends to replay. Import a history, or send some digests first.")
+    records = copy_out(session, _users_by_record(emails, sends, who, plan))
+    events, trials = (
+        records[name].to_numpy()[:, None] >> np.arange(len(sends)) & 1 for name in ("events", "trials")
+    )
+    return events, trials, records["users"].to_numpy()
+
+
+def _past_weeks(
+    session: Session, plan: Plan, metric: Metric, who: ColumnElement[bool], until: datetime
+) -> Past:
+    """A week stands for a send. Each replayed one adds what it would to a look's total, cap and all."""
+    users = copy_out(session, select(User.id).where(who).order_by(User.id))["id"].to_numpy()
+    values = weekly_values(session, metric, users, until, plan.sends + COVARIATE_SENDS)
+    if not (weeks := len(values.amounts)):
+        raise InputError(
+            f"These users have no past of {metric.key} to replay. Import a few weeks of it first."
+        )
+    start = max(weeks - plan.sends, 0)
+    totals = [values.total(slice(start, end)) for end in range(start, weeks + 1)]
+    events = np.vstack([values.amounts[:start], np.diff(totals, axis=0)])
+    trials = np.ones_like(events)
+    if metric.measure is Measure.SHARE:
+        trials[start + 1 :] = 0
+    return events.T, trials.T, np.ones(len(users), np.int64)
 
 
 def _users_by_record(

@@ -3,15 +3,21 @@
 from digestlab import formats
 from digestlab.experiments.plan import Plan
 from digestlab.experiments.planner import Outlook
-from digestlab.metrics.registry import RATES
+from digestlab.metrics.registry import MARGINS, RATES, label_of
 from digestlab_analysis import Replay
 from digestlab_analysis.planning import LONGEST_PLAN
 
 
 def plan_facts(plan: Plan, interleaving: bool = False) -> dict[str, str]:
-    margins = [f"{harm} +{100 * margin:g}\N{NO-BREAK SPACE}pt" for harm, margin in plan.guardrails.items()]
+    margins = [
+        f"{key} +{100 * float(margin):g}\N{NO-BREAK SPACE}pt"
+        if key in MARGINS
+        else f"{label_of(key)} worse by {margin}"
+        for key, margin in plan.guardrails.items()
+    ]
     return {
-        "Primary metric": "share of the credited clicks" if interleaving else RATES[plan.metric].label,
+        "Primary metric": "share of the credited clicks" if interleaving else label_of(plan.metric),
+        **({"Secondary metrics": ", ".join(map(label_of, plan.secondary))} if plan.secondary else {}),
         "Sends": str(plan.sends),
         "Alpha": f"{plan.alpha:g}",
         "Guardrails": "none: every user gets both arms" if interleaving else ", ".join(margins) or "none",
@@ -45,10 +51,12 @@ def outlook_rows(outlook: Outlook) -> list[tuple[str, str, str]]:
 
 def outlook_basis(outlook: Outlook) -> str:
     source = "assumed, for want of a history" if outlook.assumed else "as on their past sends"
-    basis = (
-        f"With {outlook.forecast.power:.0%} power, for about {outlook.users:,} users who may be tracked and "
-        f"a baseline {RATES[outlook.metric].label} of {formats.percent(outlook.baseline.rate)} ({source})."
-    )
+    label, value = label_of(outlook.metric), outlook.baseline.rate
+    basis = f"With {outlook.forecast.power:.0%} power, for about {outlook.users:,} users "
+    if outlook.metric in RATES:
+        basis += f"who may be tracked and a baseline {label} of {formats.percent(value)} ({source})."
+    else:
+        basis += f"and one send a week. In past weeks, {label} came to {value:,.3g} a week for each user."
     if outlook.elsewhere:
         basis += (
             f" {outlook.elsewhere:,} of them can't take part until the experiment that they are in stops."
@@ -61,8 +69,10 @@ def replay_summary(replay: Replay) -> str:
     by_user, by_email = map(
         formats.percent, (replay.false_positive_rate, replay.false_positive_rate_by_email)
     )
+    periods = "weeks" if replay.per_user else "past sends"
+    usual = "The usual unadjusted test" if replay.per_user else "A test that takes emails as independent"
     return (
-        f"In {replay.runs:,} random splits over the last {replay.sends} past sends, the plan found a "
-        f"difference {by_user} of the time (95% interval {low} to {high}). A test that takes emails as "
-        f"independent found one {by_email} of the time."
+        f"In {replay.runs:,} random splits over the last {replay.sends} {periods}, the plan found a "
+        f"difference {by_user} of the time (95% interval {low} to {high}). {usual} found one {by_email} of "
+        "the time."
     )

@@ -8,7 +8,8 @@ from digestlab.metrics.registry import RATES
 
 def plan_warnings(experiment: Experiment) -> list[str]:
     warnings = []
-    if caution := RATES[metric := plan_of(experiment).metric].caution:
+    metric = plan_of(experiment).metric
+    if metric in RATES and (caution := RATES[metric].caution):
         warnings.append(f"The primary metric is {metric}. {caution}")
     if experiment.is_interleaving and plan_of(experiment).guardrails not in ({}, Plan().guardrails):
         warnings.append("Its guardrails are not checked: every user gets both arms, so there is no control.")

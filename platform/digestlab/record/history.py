@@ -4,11 +4,14 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import (
+    BigInteger,
     ColumnElement,
     FromClause,
     Label,
     Select,
     Subquery,
+    case,
+    cast,
     false,
     func,
     select,
@@ -37,8 +40,11 @@ def funnel(delivered: Fact, opened: Fact, clicked: Fact, proxied: Fact) -> dict[
     return {"delivered": delivered, **counts, "observed": delivered & ~proxied, **observed}
 
 
-def past_deliveries(before: datetime) -> Subquery:
-    """Rows of (user_id, send, sent_at, opened, clicked, proxied), counting people only. `settle` first."""
+def past_deliveries(before: datetime, with_items: bool = False) -> Subquery:
+    """Rows of (user_id, send, sent_at, opened, clicked, proxied), counting people only. `settle` first.
+
+    `with_items` adds `clicks`, a bit for each item. An imported email with a click counts as one item.
+    """
     imported = select(
         PastEmail.user_id,
         PastEmail.send,
@@ -57,6 +63,11 @@ def past_deliveries(before: datetime) -> Subquery:
         .outerjoin(Outcome, Outcome.delivery_id == Delivery.id)
         .where(is_delivered(sent, Delivery.tracked, bounced, opened), Delivery.sent_at < before)
     )
+    if with_items:
+        imported = imported.add_columns(
+            cast(case((PastEmail.clicked, 1), else_=0), BigInteger).label("clicks")
+        )
+        our_own = our_own.add_columns(func.coalesce(Outcome.clicks, 0))
     return union_all(imported, our_own).subquery("past_deliveries")
 
 

@@ -1,16 +1,27 @@
+from typing import Any
+
 from apiflask import APIBlueprint
+from flask import Response
 from pydantic import BaseModel, RootModel
 
 from digestlab.database import current_session
 from digestlab.experiments.lookup import get_experiment
+from digestlab.files.writers import Format, download_table
+from digestlab.results.exports import COLUMNS, metric_rows
 from digestlab.results.figures import Events, Results
 from digestlab.results.snapshots import recent_results
 
 api = APIBlueprint("results_api", __name__, tag="Experiments")
 
+_A_FILE: dict[int | str, Any] = {200: {"description": "The file.", "content": {"*/*": {}}}}
+
 
 class ResultsQuery(BaseModel):
     events: Events = Events.HUMAN
+
+
+class ValuesQuery(BaseModel):
+    format: Format = Format.CSV
 
 
 class ResultsOut(RootModel[Results]):
@@ -27,3 +38,13 @@ def show(key: str, query_data: ResultsQuery) -> ResultsOut:
     """
     session = current_session()
     return ResultsOut(recent_results(session, get_experiment(session, key), query_data.events))
+
+
+@api.get("/experiments/<key>/values")
+@api.input(ValuesQuery, location="query")
+@api.doc(responses=_A_FILE)
+def values(key: str, query_data: ValuesQuery) -> Response:
+    """Download each user's value of each of the plan's metrics, other than the three rates."""
+    session = current_session()
+    rows = metric_rows(session, get_experiment(session, key))
+    return download_table(f"{key}-values", query_data.format, COLUMNS, rows)

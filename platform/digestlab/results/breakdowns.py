@@ -1,15 +1,25 @@
-"""Figures that describe an experiment and decide nothing: funnels, single sends, positions and segments."""
+"""Figures that describe an experiment and decide nothing: funnels, sends, positions, segments and buyers."""
 
-from functools import partial
+from collections.abc import Iterable
 
 import numpy as np
 
 from digestlab.experiments.plan import Plan
-from digestlab.metrics.registry import MARGINS, statistic
+from digestlab.metrics.registry import MARGINS, Measure
 from digestlab.results.counts import Clickers, Counts, attribute_column
 from digestlab.results.figures import Funnel, PositionEffect, SendEffect, Window
 from digestlab.results.records import Records
-from digestlab_analysis import CLICK_THROUGH_RATE, Segmentation, aggregate, compare_raw, compare_segments
+from digestlab.results.series import Series, UserSeries
+from digestlab_analysis import (
+    CLICK_THROUGH_RATE,
+    Breakdown,
+    Segmentation,
+    aggregate,
+    break_down,
+    cap_level,
+    compare_raw,
+    compare_segments,
+)
 
 MOST_SEGMENTS = 8
 """Of one attribute. Its rarer values are shown together."""
@@ -37,9 +47,32 @@ def funnels(records: Records, counts: Counts) -> tuple[Funnel, ...]:
     )
 
 
-def send_effect(records: Records, plan: Plan, window: Window) -> SendEffect:
-    groups = records.groups(partial(Records.rate_columns, sends=1 << (window.number - 1)))
-    return SendEffect(window, tuple(compare_raw(groups, statistic(plan.metric), plan.alpha)))
+def send_effect(series: Series, plan: Plan, window: Window) -> SendEffect:
+    return SendEffect(window, tuple(compare_raw(*series.raw(send=window.number), plan.alpha)))
+
+
+def buyers_and_values(series: Iterable[Series], plan: Plan) -> tuple[Breakdown, ...]:
+    return tuple(
+        part
+        for each in series
+        if isinstance(each, UserSeries) and each.metric.measure is Measure.SUM
+        for part in break_down(
+            each.metric.key,
+            each.total[each.entered],
+            each.arm[each.entered],
+            list(each.records.arms),
+            plan.alpha,
+        )
+    )
+
+
+def cap_levels(series: Iterable[Series]) -> dict[str, float]:
+    levels = {
+        each.metric.key: cap_level(each.values.amounts.sum(axis=0), each.metric.cap)
+        for each in series
+        if isinstance(each, UserSeries) and each.metric.cap
+    }
+    return {key: level for key, level in levels.items() if level is not None}
 
 
 def position_effect(records: Records, plan: Plan, position: int, clickers: Clickers) -> PositionEffect:
@@ -56,20 +89,17 @@ def position_effect(records: Records, plan: Plan, position: int, clickers: Click
     return PositionEffect(position, tuple(compare_raw(groups, CLICK_THROUGH_RATE, plan.alpha)))
 
 
-def segment_effects(records: Records, plan: Plan) -> tuple[Segmentation, ...]:
+def segment_effects(series: Series, plan: Plan) -> tuple[Segmentation, ...]:
     """By past engagement, and by each attribute that the plan names."""
-    divisions = {"past engagement": _by_engagement(records)}
-    divisions |= {name: _by_attribute(records, name) for name in plan.segments}
-    attributes = {}
+    divisions = {"past engagement": _by_engagement(series.records)}
+    divisions |= {name: _by_attribute(series.records, name) for name in plan.segments}
+    attributes, statistic = {}, None
     for name, parts in divisions.items():
-        found = {
-            value: records.where(rows).groups(Records.rate_columns)
-            for value, rows in parts.items()
-            if rows.any()
-        }
-        if len(found) > 1:
-            attributes[name] = found
-    return tuple(compare_segments(attributes, statistic(plan.metric), plan.alpha))
+        if len(filled := {value: rows for value, rows in parts.items() if rows.any()}) > 1:
+            found = {value: series.raw(rows) for value, rows in filled.items()}
+            attributes[name] = {value: groups for value, (groups, _) in found.items()}
+            _, statistic = next(iter(found.values()))
+    return tuple(compare_segments(attributes, statistic, plan.alpha)) if statistic else ()
 
 
 def _by_engagement(records: Records) -> dict[str, np.ndarray]:

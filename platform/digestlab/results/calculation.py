@@ -1,26 +1,41 @@
 """An experiment's results, counted from the database."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from sqlalchemy.orm import Session
 
-from digestlab import clock
+from digestlab import clock, formats
 from digestlab.experiments.cancelled_sends import discount_cancelled_sends, discounted_sends
-from digestlab.experiments.plan import Plan, plan_of
+from digestlab.experiments.plan import Plan, metrics_of, plan_of
 from digestlab.experiments.routing import rolled_out_arm
 from digestlab.experiments.tables import Experiment
 from digestlab.experiments.warnings import plan_warnings
-from digestlab.metrics.registry import RATES, statistic
-from digestlab.results.breakdowns import funnels, position_effect, segment_effects, send_effect
+from digestlab.metrics.feeds import horizons
+from digestlab.metrics.registry import Metric
+from digestlab.results.breakdowns import (
+    buyers_and_values,
+    cap_levels,
+    funnels,
+    position_effect,
+    segment_effects,
+    send_effect,
+)
 from digestlab.results.counts import count, count_credits
 from digestlab.results.figures import Events, LookFigures, Results, TakenLook, Window
 from digestlab.results.judgement import Health, check_health, judge, padding_warnings
 from digestlab.results.looks import MOST_SENDS, restate, store_looks, stored_looks, windows_of
-from digestlab.results.measurements import measure_guardrails, measure_interleaving, measure_rates
+from digestlab.results.measurements import (
+    compare_metric,
+    measure_guardrails,
+    measure_interleaving,
+    measure_looks,
+)
+from digestlab.results.projections import project
 from digestlab.results.records import Records
+from digestlab.results.series import series_of
 from digestlab.tracking.outcomes import settle
-from digestlab_analysis import Boundary, Comparison, Effect, Guardrail, SampleRatio, compare_raw
+from digestlab_analysis import Boundary, Guardrail, SampleRatio
 
 Measure = Callable[[Plan, int, Sequence[Boundary]], list[LookFigures]]
 
@@ -41,26 +56,36 @@ def compute_results(session: Session, experiment: Experiment, events: Events = E
     )
     records = Records.of(counts.records, arms)
     by_arm = funnels(records, counts)
+    metrics = metrics_of(session, plan)
+    series = series_of(session, experiment, metrics, counts, records, windows)
 
-    measure: Measure = partial(measure_rates, records)
-    guardrails: tuple[Guardrail, ...] = ()
+    measure: Measure = partial(measure_looks, records, series)
+    health = Health(SampleRatio(None, ok=True))
     if experiment.is_interleaving:
         measure = partial(measure_interleaving, count_credits(session, experiment, by_send, events))
-        health = Health(SampleRatio(None, ok=True))
     else:
         health = check_health(records, [arm.weight for arm in experiment.arms], windows)
-        if windows or discounted:
-            guardrails = measure_guardrails(records, plan, len(windows))
-    taken, open_looks = _looks(session, experiment, events, windows[: plan.sends], measure)
+    taken, today = _looks(session, experiment, events, windows[: plan.sends], measure)
+    guardrails: tuple[Guardrail, ...] = ()
+    if (windows or discounted) and not experiment.is_interleaving:
+        guardrails = measure_guardrails(records, plan, len(windows), today, len(taken))
     judgement = judge(
         experiment,
         windows,
         [look.figures for look in taken],
-        open_looks,
+        today[len(taken) :],
         health.faults,
         guardrails,
         rolled_out,
+        metrics[plan.metric].lower_is_better,
     )
+    compared = () if experiment.is_interleaving else series.values()
+    comparisons = tuple(row for each in compared for row in compare_metric(each, plan, judgement.speaking))
+    breakdowns, late = buyers_and_values(compared, plan), _late(session, plan, metrics, windows)
+    settled = {
+        arm: windows[: look.number] for arm, look in judgement.speaking.items() if look.number <= len(taken)
+    }
+    projected = {key: metrics[key] for key in plan.reported_metrics if key not in late and not health.faults}
 
     return Results(
         experiment=experiment.key,
@@ -72,54 +97,69 @@ def compute_results(session: Session, experiment: Experiment, events: Events = E
         counted_at=counted_at,
         primary_metric=plan.metric,
         arms=by_arm,
-        comparisons=_comparisons(records, plan, judgement.speaking),
+        comparisons=comparisons,
         adjusted_sends={arm: figures.number for arm, figures in judgement.speaking.items()},
         preference=next((figures.preference for figures in judgement.speaking.values()), None),
         sample_ratio=health.sample_ratio,
         first_send_ratio=health.first_send_ratio,
         guardrails=judgement.guardrails,
         looks=tuple(taken),
-        sends=tuple(send_effect(records, plan, window) for window in windows),
+        sends=tuple(send_effect(series[plan.metric], plan, window) for window in windows),
         positions=tuple(position_effect(records, plan, *each) for each in enumerate(counts.clickers, 1)),
-        segments=segment_effects(records, plan),
+        segments=segment_effects(series[plan.metric], plan),
         warnings=(
             *plan_warnings(experiment),
             *padding_warnings(by_arm),
             *_caveats(plan, events, windows, taken),
+            *late.values(),
+            *filter(None, (part.warning for part in breakdowns)),
             *(
                 f"The send “{send.key}” was cancelled after {send.emails:,} of this experiment's emails, too "
                 "few or too uneven to compare the arms. It uses up no planned send, and only its harm counts."
                 for send in discounted
             ),
         ),
+        next_step=judgement.next_step,
+        awaiting=next((window.awaits for window in windows[len(taken) :]), ()),
+        breakdowns=breakdowns,
+        caps=cap_levels(compared),
+        yearly=project(session, plan, projected, comparisons, records, settled),
     )
 
 
 def _looks(
     session: Session, experiment: Experiment, events: Events, planned: Sequence[Window], measure: Measure
 ) -> tuple[list[TakenLook], list[LookFigures]]:
-    """The looks that have been taken, and the figures so far of those whose window is still open."""
+    """The looks that have been taken, and every look so far on today's data."""
     plan, closed = plan_of(experiment), sum(window.closed for window in planned)
     if events is Events.ALL:
         today = measure(plan, len(planned), [])
-        return [TakenLook(index + 1, clock.now(), today[index]) for index in range(closed)], today[closed:]
+        return [TakenLook(index + 1, clock.now(), today[index]) for index in range(closed)], today
     taken = stored_looks(session, experiment)
     today = measure(plan, len(planned), [look.figures.boundary for look in taken])
     if closed > len(taken):
         store_looks(session, experiment, today[:closed], after=len(taken))
         taken = stored_looks(session, experiment)
-    return restate(taken, today), today[len(taken) :]
+    return restate(taken, today), today
 
 
-def _comparisons(records: Records, plan: Plan, speaking: dict[str, LookFigures]) -> tuple[Comparison, ...]:
-    groups, comparisons = records.groups(Records.rate_columns), []
-    for rate in map(statistic, RATES):
-        for index, raw in enumerate(compare_raw(groups, rate, plan.alpha)):
-            effect = Effect(raw.arm, "none yet", unavailable="nothing has been sent")
-            if raw.arm in speaking:
-                effect = speaking[raw.arm].rates[rate.name].effects[index]
-            comparisons.append(raw.with_effect(effect))
-    return tuple(comparisons)
+def _late(
+    session: Session, plan: Plan, metrics: Mapping[str, Metric], windows: Sequence[Window]
+) -> dict[str, str]:
+    """A warning for each metric whose data stops short of a closed window."""
+    ends = [window.closes_at for window in windows if window.closed and window.closes_at]
+    return {
+        key: f"{key} may be incomplete: {feed} are not known up to {formats.day(ends[-1])}."
+        for key in (plan.user_metrics if ends else ())
+        for feed, until in horizons(session, [metrics[key]], windows[0].started_at).items()
+        if until < ends[-1]
+    }
+
+
+def _findings(figures: LookFigures, plan: Plan) -> list[int]:
+    if figures.preference:
+        return [figures.preference.direction]
+    return [effect.direction for effect in figures.rates[plan.metric].effects]
 
 
 def _caveats(plan: Plan, events: Events, windows: Sequence[Window], taken: Sequence[TakenLook]) -> list[str]:
@@ -128,8 +168,13 @@ def _caveats(plan: Plan, events: Events, windows: Sequence[Window], taken: Seque
         caveats.append("These figures count machines' opens and clicks too. The recorded verdict doesn't.")
     if any(look.restated for look in taken):
         caveats.append(
-            "Events changed after a look was taken. The look stands, with restated figures beside it."
+            f"{'Data' if plan.user_metrics else 'Events'} changed after a look was taken. The look stands, with "
+            "restated figures beside it."
         )
+    if any(
+        look.restated and _findings(look.figures, plan) != _findings(look.restated, plan) for look in taken
+    ):
+        caveats.append("On today's data, a look would have found something else. Read it before you act.")
     if len(windows) > plan.sends:
         caveats.append(
             f"Sends after the {plan.sends} planned are in the raw figures, and can name no winner."

@@ -1,32 +1,54 @@
 """The plots of the results page."""
 
+from collections.abc import Mapping
+
 from markupsafe import Markup
 
 from digestlab import formats
-from digestlab.metrics.registry import RATES
+from digestlab.experiments.plan import Plan
+from digestlab.metrics.registry import Metric
 from digestlab.results.figures import Results
 from digestlab.web.plots import Estimate, Series, interval_plot, line_plot
 from digestlab_analysis import Comparison, Preference, Segmentation
 
 
-def primary_plot(results: Results) -> Markup:
+def metrics_plot(results: Results, plan: Plan, metrics: Mapping[str, Metric], arm: str) -> Markup:
+    """The primary metric first, then those of the plan, then the other rates."""
+    found = {row.metric: row for row in results.comparisons if row.arm == arm}
+    roles = dict.fromkeys(plan.secondary, "secondary") | dict.fromkeys(plan.guarded_metrics, "guardrail")
+    roles[plan.metric] = "primary"
     rows = []
-    for row in results.comparisons:
-        if row.metric == results.primary_metric:
-            sends = results.adjusted_sends.get(row.arm, 0)
-            earlier = f" after send {sends}" if sends < len(results.sends) else ""
-            rows.append(Estimate(f"{row.arm}, adjusted{earlier}", row.adjusted_lift, row.adjusted_lift_ci))
-            rows.append(_raw_lift(f"{row.arm}, raw", row))
-    return interval_plot("Lift over the control. An adjusted interval clear of zero is a result.", rows)
+    for key in dict.fromkeys([*plan.reported_metrics, *found]):
+        metric, row = metrics[key], found[key]
+        notes = ", ".join(filter(None, (roles.get(key), "lower is better" * metric.lower_is_better)))
+        label = metric.title + (f" ({notes})" if notes else "")
+        rows.append(Estimate(label, row.adjusted_lift, row.adjusted_lift_ci, metric.lower_is_better))
+    sends = results.adjusted_sends.get(arm, 0)
+    earlier = f", after send {sends}" if sends < len(results.sends) else ""
+    control = results.arms[0].name
+    title = f"Adjusted lift of {arm} over {control}{earlier}. The primary metric's interval decides."
+    return interval_plot(title, rows)
 
 
-def rates_plot(results: Results, arm: str) -> Markup:
-    rows = [
-        Estimate(RATES[row.metric].label, row.adjusted_lift, row.adjusted_lift_ci)
-        for row in results.comparisons
-        if row.arm == arm
+def looks_plots(results: Results, metric: Metric) -> list[Markup]:
+    """One for each arm, in the metric's own unit."""
+    labels = [f"up to send {look.number}" for look in results.looks]
+    return [
+        interval_plot(
+            f"Adjusted difference in {metric.label} with {effects[0].arm}, at each look",
+            [
+                Estimate(label, effect.difference, effect.difference_ci, metric.lower_is_better)
+                for label, effect in zip(labels, effects, strict=True)
+            ],
+            metric.show_change,
+        )
+        for effects in zip(*(look.figures.rates[metric.key].effects for look in results.looks), strict=True)
     ]
-    return interval_plot("Adjusted lift in each rate", rows)
+
+
+def total(value: float) -> str:
+    """To three figures, since a year's total is no more exact than that."""
+    return f"{float(f'{value:.3g}'):+z,.0f}".replace("-", "−")
 
 
 def preference_plot(preference: Preference, control: str, arm: str) -> Markup:
@@ -36,11 +58,14 @@ def preference_plot(preference: Preference, control: str, arm: str) -> Markup:
     return interval_plot(title, [Estimate(arm, lead, interval)], lambda value: formats.percent(value + 0.5))
 
 
-def sends_plots(results: Results) -> list[Markup]:
+def sends_plots(results: Results, metric: Metric) -> list[Markup]:
     """One for each arm."""
     labels = [send.window.send + ("" if send.window.closed else " (provisional)") for send in results.sends]
     return [
-        interval_plot(f"Raw lift of {rows[0].arm} in each send alone", list(map(_raw_lift, labels, rows)))
+        interval_plot(
+            f"Raw lift of {rows[0].arm} in each send alone",
+            [_raw_lift(*row, metric) for row in zip(labels, rows, strict=True)],
+        )
         for rows in zip(*(send.comparisons for send in results.sends), strict=True)
     ]
 
@@ -68,10 +93,12 @@ def positions_plot(results: Results) -> Markup:
     return line_plot("Share of delivered emails with a click on each position", labels, series)
 
 
-def segments_plot(segmentation: Segmentation) -> Markup:
-    rows = [_raw_lift(f"{part.value} ({part.users:,})", part.comparison) for part in segmentation.segments]
+def segments_plot(segmentation: Segmentation, metric: Metric) -> Markup:
+    rows = [
+        _raw_lift(f"{part.value} ({part.users:,})", part.comparison, metric) for part in segmentation.segments
+    ]
     return interval_plot("Raw lift in each segment, with its number of users", rows)
 
 
-def _raw_lift(label: str, comparison: Comparison) -> Estimate:
-    return Estimate(label, comparison.lift, comparison.lift_ci)
+def _raw_lift(label: str, comparison: Comparison, metric: Metric) -> Estimate:
+    return Estimate(label, comparison.lift, comparison.lift_ci, metric.lower_is_better)

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,9 @@ from digestlab.database import current_session
 from digestlab.experiments.commands import experiment
 from digestlab.experiments.lookup import get_experiment
 from digestlab.files.options import ReadOptions, with_read_options
+from digestlab.files.writers import Format, save_table, stream_table
 from digestlab.results.calculation import compute_results
+from digestlab.results.exports import COLUMNS, metric_rows
 from digestlab.results.figures import Events
 from digestlab.results.files import Question, analyze_file
 from digestlab.results.printouts import print_analysis, print_results
@@ -29,6 +32,19 @@ def results(key: str, events: str, as_json: bool) -> None:
     session = current_session()
     found = compute_results(session, get_experiment(session, key), Events(events))
     (print_json if as_json else print_results)(found)
+
+
+@experiment.command()
+@click.argument("key")
+@click.argument("file", type=click.Path(path_type=Path, dir_okay=False), required=False)
+def values(key: str, file: Path | None) -> None:
+    """Write each user's value of each metric to FILE (.csv, .parquet or .jsonl), or print it as CSV."""
+    session = current_session()
+    rows = metric_rows(session, get_experiment(session, key))
+    if file is None:
+        sys.stdout.buffer.writelines(stream_table(Format.CSV, COLUMNS, rows))
+    else:
+        save_table(file, COLUMNS, rows)
 
 
 def _weights(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, float]:
@@ -102,6 +118,7 @@ def _weights(_context: click.Context, _option: click.Parameter, pairs: tuple[str
 @click.option(
     "--alpha", type=float, default=0.05, show_default=True, help="The false-positive rate to allow."
 )
+@click.option("--cap", type=float, metavar="QUANTILE", help="Cap each user's numbers, such as at 0.999.")
 @with_read_options
 @json_option
 def analyze(file: Path, options: ReadOptions, as_json: bool, **question: Any) -> None:

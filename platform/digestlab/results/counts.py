@@ -44,12 +44,15 @@ class Counts:
 
     A record is what was `KNOWN` on assignment, the attributes, and for each fact about an email a bit for
     each send. Of the facts that are only `TALLIED`, `tallies` has the emails of each record's users together.
-    `clickers` goes down the list, to the last position that anyone clicked.
+    `clickers` goes down the list, to the last position that anyone clicked. `users` has every assigned user's
+    id, and `rows` their record's row.
     """
 
     records: pd.DataFrame
     tallies: dict[str, Integers]
     clickers: list[Clickers]
+    users: Integers
+    rows: Integers
 
 
 def attribute_column(name: str) -> str:
@@ -88,6 +91,8 @@ def count(
         each.iloc[examples].assign(users=sizes).join(cohorts, on="cohort"),
         {name: np.bincount(rows, emails).astype(np.int64) for name, emails in tallied.items()},
         [Clickers(rows[place_of[ids]], n) for ids, n in _clickers(session, experiment, windows, events)],
+        users,
+        rows,
     )
 
 

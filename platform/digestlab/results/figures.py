@@ -7,6 +7,7 @@ from enum import StrEnum
 from digestlab.experiments.tables import ExperimentState
 from digestlab_analysis import (
     Boundary,
+    Breakdown,
     Comparison,
     Guardrail,
     Look,
@@ -24,12 +25,17 @@ class Events(StrEnum):
 
 @dataclass(frozen=True)
 class Window:
-    """One of an experiment's sends. `closes_at` is unknown until its last email has left."""
+    """One of an experiment's sends. `closes_at` is unknown until its last email has left.
+
+    Once that time has come, it is `closed` unless it `awaits` some of the team's data.
+    """
 
     number: int
     send: str
     closes_at: datetime | None
     closed: bool
+    started_at: datetime
+    awaits: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -75,7 +81,7 @@ class PositionEffect:
 
 @dataclass(frozen=True)
 class LookFigures:
-    """An A/B test has a look at each rate, held to the primary one's boundary; interleaving, a preference."""
+    """`rates` has the primary metric and each rate, held to one boundary. Interleaving has a preference."""
 
     rates: dict[str, Look] = field(default_factory=dict)
     guardrails: tuple[Guardrail, ...] = ()
@@ -96,7 +102,7 @@ class LookFigures:
 
 @dataclass(frozen=True)
 class TakenLook:
-    """`restated` is the same look on today's data, if events have been relabelled or have come in since."""
+    """`restated` is the same look on today's data, if events or conversions have changed since."""
 
     number: int
     taken_at: datetime
@@ -105,8 +111,22 @@ class TakenLook:
 
 
 @dataclass(frozen=True)
+class Projection:
+    """What an arm would add to a metric's total in a year, over the `users` of the whole audience."""
+
+    metric: str
+    arm: str
+    users: int
+    total: float
+    total_ci: tuple[float, float]
+
+
+@dataclass(frozen=True)
 class Results:
-    """Raw figures describe every send so far. An arm's adjusted ones, its first `adjusted_sends`."""
+    """Raw figures describe every send so far. An arm's adjusted ones, its first `adjusted_sends`.
+
+    `awaiting` names the data that the next look waits for, and `caps` has the level of each capped metric.
+    """
 
     experiment: str
     state: ExperimentState
@@ -128,3 +148,8 @@ class Results:
     positions: tuple[PositionEffect, ...]
     segments: tuple[Segmentation, ...]
     warnings: tuple[str, ...]
+    next_step: str
+    awaiting: tuple[str, ...]
+    breakdowns: tuple[Breakdown, ...]
+    caps: dict[str, float]
+    yearly: tuple[Projection, ...]

@@ -34,6 +34,7 @@ class Question:
     lower_is_better: Sequence[str] = ()
     missing: Missing | None = None
     without_arms: Sequence[str] = ()
+    cap: float | None = None
 
     @property
     def lower_metrics(self) -> list[str]:
@@ -49,9 +50,9 @@ def analyze_file(path: Path, question: Question, options: ReadOptions) -> Analys
     named += filter(None, [question.users, question.user_id])
     if twice := next((name for name in named if named.count(name) > 1), None):
         raise InputError(f"The column {twice} is named twice.")
-    if question.users and (question.covariates or question.user_id or question.missing):
+    if question.users and (question.covariates or question.user_id or question.missing or question.cap):
         raise InputError(
-            "--covariate, --id and --missing need users' own rows, so they can't go with counts."
+            "--covariate, --id, --missing and --cap need users' own rows, so they can't go with counts."
         )
     columns = _columns(question)
     frame = read_frame(path, columns, options)
@@ -105,6 +106,7 @@ def _analyze_users(frame: pd.DataFrame, question: Question) -> Analysis:
         lower_is_better=question.lower_metrics,
         missing=question.missing,
         without_arms=question.without_arms,
+        cap=question.cap,
     )
     verdict = analysis.verdict
     if UNTOLD in verdict.reason:

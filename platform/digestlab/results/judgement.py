@@ -32,6 +32,7 @@ class Judgement:
     verdict: Verdict
     speaking: dict[str, LookFigures]
     guardrails: tuple[Guardrail, ...]
+    next_step: str
 
 
 def judge(
@@ -42,13 +43,14 @@ def judge(
     faults: Sequence[str],
     latest_guardrails: Sequence[Guardrail],
     rolled_out: str | None,
+    lower_is_better: bool,
 ) -> Judgement:
     """Only the looks `taken` name a winner, and until they do, the latest open one gives provisional figures.
 
     Harm waits for no look.
     """
     if experiment.started_at is None:
-        return Judgement(Verdict(Decision.WAIT, "The experiment has not started."), {}, ())
+        return Judgement(Verdict(Decision.WAIT, "The experiment has not started."), {}, (), "Start it.")
     plan = plan_of(experiment)
     control, *arms = (arm.name for arm in experiment.arms)
     awaited = _awaited(experiment, plan, windows, len(taken))
@@ -61,15 +63,26 @@ def judge(
         crossed = {arms[0]} if standing and standing.direction else set()
     else:
         looks = [look.rates[plan.metric] for look in taken]
-        verdict = decide(plan.metric, control, looks, guardrails=guardrails, faults=faults, awaited=awaited)
-        numbers = {arm: look.number for arm, look in standing_looks(looks, guardrails).items()}
+        verdict = decide(
+            plan.metric,
+            control,
+            looks,
+            guardrails=guardrails,
+            faults=faults,
+            awaited=awaited,
+            lower_is_better=lower_is_better,
+        )
+        numbers = {
+            arm: look.number for arm, look in standing_looks(looks, guardrails, lower_is_better).items()
+        }
         speaking = {arm: taken[number - 1] for arm, number in numbers.items()}
         crossed = {effect.arm for look in looks for effect in look.effects if effect.direction}
     if open_looks and verdict.decision in (Decision.WAIT, Decision.INVALID):
         speaking |= {arm: open_looks[-1] for arm in arms if arm not in crossed}
     elif open_looks:
         speaking = dict.fromkeys(arms, open_looks[-1]) | speaking
-    return Judgement(_advised(verdict, rolled_out), speaking, guardrails)
+    step = _next_step(experiment, verdict, windows[len(taken) :], len(taken), rolled_out)
+    return Judgement(_advised(verdict, rolled_out), speaking, guardrails, step)
 
 
 def _standing_guardrails(taken: Sequence[LookFigures], latest: Sequence[Guardrail]) -> tuple[Guardrail, ...]:
@@ -94,6 +107,32 @@ def _advised(verdict: Verdict, rolled_out: str | None) -> Verdict:
     return replace(verdict, reason=f"{verdict.reason} {advice}")
 
 
+def _next_step(
+    experiment: Experiment, verdict: Verdict, untaken: Sequence[Window], taken: int, rolled_out: str | None
+) -> str:
+    if rolled_out:
+        if rolled_out in verdict.breached:
+            return f"Undo the rollout of {rolled_out} now."
+        return f"Nothing: {rolled_out} has been rolled out."
+    if verdict.decision is Decision.WAIT:
+        if untaken and untaken[0].awaits:
+            return (
+                f"Import the {' and '.join(untaken[0].awaits)} up to {formats.moment(untaken[0].closes_at)} "
+                "or later. If there are no more, say on the Metrics page that nothing is missing."
+            )
+        if untaken and untaken[0].closes_at:
+            return f"Come back on {formats.moment(untaken[0].closes_at)}, for look {taken + 1}."
+        return f"{'Finish' if untaken else 'Make'} send {taken + 1}. A look follows when its window closes."
+    stop = "Stop the experiment now, to free its users. " * (experiment.state is ExperimentState.RUNNING)
+    return {
+        Decision.SHIP: f"Roll out {verdict.arm}. There is no need to wait.",
+        Decision.PREFERENCE: f"{stop}Test {verdict.arm} in an A/B test.",
+        Decision.KEEP_CONTROL: f"{stop}Leave the default as it is.",
+        Decision.INCONCLUSIVE: f"{stop}To find a smaller effect, plan another with more users or more sends.",
+        Decision.INVALID: f"{stop}Find out why the arms' sizes are off before you test again.",
+    }[verdict.decision]
+
+
 def _awaited(experiment: Experiment, plan: Plan, windows: Sequence[Window], taken: int) -> str | None:
     """When the next look is due, or None if there will be no other."""
     stopped = experiment.state is ExperimentState.STOPPED
@@ -101,6 +140,8 @@ def _awaited(experiment: Experiment, plan: Plan, windows: Sequence[Window], take
         return None
     send = f"send {taken + 1} of {plan.sends}"
     if taken < len(windows) and (closes_at := windows[taken].closes_at):
+        if feeds := " and ".join(windows[taken].awaits):
+            return f"once {feeds} are known up to {formats.moment(closes_at)}, the end of {send}"
         return f"on {formats.moment(closes_at)}, when clicks on {send} stop counting"
     return f"after {send} has gone out and its clicks have come in"
 

@@ -6,13 +6,15 @@ from dataclasses import replace
 from datetime import timedelta
 
 from pydantic import TypeAdapter
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.database.dialects import upsert
 from digestlab.database.transactions import checkpoint
+from digestlab.experiments.plan import metrics_of, plan_of
 from digestlab.experiments.tables import Experiment, StoredLook
+from digestlab.metrics.feeds import horizons
 from digestlab.metrics.versions import from_stored, to_stored
 from digestlab.record.tables import ExperimentSend, Send
 from digestlab.results.figures import LookFigures, TakenLook, Window
@@ -68,14 +70,31 @@ def _estimates(figures: LookFigures) -> dict[object, float | None]:
 def windows_of(session: Session, experiment: Experiment) -> dict[int, Window]:
     """The windows in order, by their send's id. One counts as closed only when all before it are."""
     sends = session.execute(
-        select(ExperimentSend.number, Send.id, Send.key, Send.finished_at, Send.attribution_days)
+        select(
+            ExperimentSend.number,
+            Send.id,
+            Send.key,
+            func.coalesce(Send.started_at, Send.created_at).label("started_at"),
+            Send.finished_at,
+            Send.attribution_days,
+        )
         .join(Send, Send.id == ExperimentSend.send_id)
         .where(ExperimentSend.experiment_id == experiment.id, ExperimentSend.number <= MOST_SENDS)
         .order_by(ExperimentSend.number)
+    ).all()
+    if not sends:
+        return {}
+    plan = plan_of(experiment)
+    metrics = metrics_of(session, plan)
+    known = horizons(
+        session, [metrics[key] for key in (plan.metric, *plan.guarded_metrics)], sends[0].started_at
     )
     windows, closed = {}, True
-    for number, send_id, key, finished_at, days in sends:
+    for number, send_id, key, started_at, finished_at, days in sends:
         closes_at = finished_at + timedelta(days=days) if finished_at else None
-        closed = closed and closes_at is not None and closes_at <= clock.now()
-        windows[send_id] = Window(number, key, closes_at, closed)
+        awaits: tuple[str, ...] = ()
+        if closes_at and closes_at <= clock.now() and number <= plan.sends:
+            awaits = tuple(feed for feed, until in known.items() if until < closes_at)
+        closed = closed and closes_at is not None and closes_at <= clock.now() and not awaits
+        windows[send_id] = Window(number, key, closes_at, closed, started_at, awaits)
     return windows

@@ -1,51 +1,61 @@
-"""The figures of each look, from users' records."""
+"""The figures of each look, and each metric's comparisons."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from digestlab.experiments.plan import Plan
-from digestlab.metrics.registry import RATES, statistic
-from digestlab.results.counts import attribute_column
+from digestlab.experiments.plan import Plan, read_margin
+from digestlab.metrics.registry import MARGINS, RATES
 from digestlab.results.figures import LookFigures
-from digestlab.results.records import EVERY_SEND, Columns, Records, sends_up_to
+from digestlab.results.records import EVERY_SEND, Records, sends_up_to
+from digestlab.results.series import Series
 from digestlab_analysis import (
     Boundary,
+    Comparison,
     Design,
+    Effect,
     Guardrail,
+    GuardrailStatus,
     check_guardrail,
+    compare_raw,
+    guard,
     measure_preference,
-    past_engagement,
     take_look,
+    take_secondary_look,
 )
 
-MOST_CATEGORIES = 20
-"""Of an attribute that is a covariate. Its rarer values are adjusted for together."""
 
-
-def measure_rates(records: Records, plan: Plan, sends: int, used: Sequence[Boundary]) -> list[LookFigures]:
+def measure_looks(
+    records: Records, series: Mapping[str, Series], plan: Plan, sends: int, used: Sequence[Boundary]
+) -> list[LookFigures]:
     """A look after each of the first `sends`. The boundaries already `used` stand."""
-    design = Design(plan.alpha, plan.sends, len(records.arms))
-    covariates = _covariates(records, plan)
-    names = list(covariates(records.where(slice(0))))
-    boundaries, looks = list(used), []
+    design, boundaries, looks = _design(records, plan), list(used), []
     for number in range(1, sends + 1):
-        entered = records.where(records["first_send"] <= number)
-        counted = entered.where(entered["assigned"] != 0)
-        groups = counted.groups(partial(_running_totals, number=number), covariates)
-        rates = {}
-        for name in sorted(RATES, key=lambda name: name != plan.metric):
-            metrics = [statistic(name, f" {look}") for look in range(1, number + 1)]
-            rates[name] = take_look(groups, metrics, design, names, boundaries)
-            boundaries[number - 1 : number] = [rates[name].boundary]
-        looks.append(LookFigures(rates, _guardrails(entered, plan, sends_up_to(number))))
+        found = {}
+        for key in dict.fromkeys([plan.metric, *RATES]):
+            groups, statistics, covariates = series[key].at_look(number)
+            found[key] = take_look(groups, statistics, design, covariates, boundaries)
+            boundaries[number - 1 : number] = [found[key].boundary]
+        guardrails = _harms(records.where(records["first_send"] <= number), plan, sends_up_to(number))
+        for key in plan.guarded_metrics:
+            groups, statistics, covariates = series[key].at_look(number)
+            margin, relative = read_margin(plan.guardrails[key])
+            guardrails += guard(groups, statistics[-1], margin, design, covariates, relative=relative)
+        looks.append(LookFigures(found, tuple(guardrails)))
     return looks
 
 
-def measure_guardrails(records: Records, plan: Plan, sends: int) -> tuple[Guardrail, ...]:
-    """As they stand now, over every send: those whose window is open, and those past the plan, too."""
-    return _guardrails(records.where(records["first_send"] <= max(sends, 1)), plan, EVERY_SEND)
+def measure_guardrails(
+    records: Records, plan: Plan, sends: int, today: Sequence[LookFigures], taken: int
+) -> tuple[Guardrail, ...]:
+    """Harm as it stands now, over every send: those whose window is open, and those past the plan, too.
+
+    Any other metric is judged at the last look `taken`, on today's data. Before the first it is only shown.
+    """
+    harms = _harms(records.where(records["first_send"] <= max(sends, 1)), plan, EVERY_SEND)
+    others = [rail for rail in (today[taken - 1].guardrails if today else ()) if rail.name not in MARGINS]
+    return *harms, *(rail if taken else replace(rail, status=GuardrailStatus.UNCLEAR) for rail in others)
 
 
 def measure_interleaving(
@@ -56,32 +66,40 @@ def measure_interleaving(
     return [LookFigures(preference=preference) for preference in preferences]
 
 
-def _running_totals(records: Records, number: int) -> Columns:
-    """At this look and the last. Every send since a user entered counts, an undelivered email as zero."""
-    return {
-        f"{name} {look}": column
-        for look in (number - 1, number)
-        for name, column in records.rate_columns(sends_up_to(look), among="assigned").items()
-    }
+def compare_metric(series: Series, plan: Plan, speaking: Mapping[str, LookFigures]) -> list[Comparison]:
+    """Raw over every send, and adjusted at the look that speaks for each arm.
+
+    A secondary metric decides nothing, so no look stores it or waits for it: it is always on today's data.
+    """
+    key, design = series.metric.key, _design(series.records, plan)
+    effects = {}
+    for number, figures in {figures.number: figures for figures in speaking.values()}.items():
+        if key in plan.secondary_metrics:
+            groups, statistics, covariates = series.at_look(number)
+            among = len(plan.secondary_metrics)
+            effects[number] = take_secondary_look(
+                groups, statistics[-1], design, covariates, number=number, among=among
+            )
+        else:
+            effects[number] = figures.rates[key].effects
+    return [
+        raw.with_effect(
+            effects[speaking[raw.arm].number][index]
+            if raw.arm in speaking
+            else Effect(raw.arm, "none yet", unavailable="nothing has been sent")
+        )
+        for index, raw in enumerate(compare_raw(*series.raw(), plan.alpha))
+    ]
 
 
-def _covariates(everyone: Records, plan: Plan) -> Callable[[Records], Columns]:
-    """Past engagement, and an indicator for each stratum of the allocation and each value of an attribute."""
-    categories = [("stratum", value) for value in np.unique(everyone["stratum"])[1:]]
-    for name in plan.covariates:
-        categories += [(attribute_column(name), code) for code in everyone.commonest(name, MOST_CATEGORIES)]
-
-    def columns(records: Records) -> Columns:
-        past = past_engagement(records["past_delivered"], records["past_opened"], records["past_clicked"])
-        return {**past, **{f"{name} = {value}": records[name] == value for name, value in categories}}
-
-    return columns
+def _design(records: Records, plan: Plan) -> Design:
+    return Design(plan.alpha, plan.sends, len(records.arms))
 
 
-def _guardrails(entered: Records, plan: Plan, sends: int) -> tuple[Guardrail, ...]:
-    design = Design(plan.alpha, plan.sends, len(entered.arms))
-    guardrails = []
-    for name, margin in plan.guardrails.items():
-        harmed = entered.per_arm(entered[name] & sends != 0)
-        guardrails += check_guardrail(name, margin, entered.arms, entered.per_arm(), harmed, design)
-    return tuple(guardrails)
+def _harms(entered: Records, plan: Plan, sends: int) -> list[Guardrail]:
+    design, users, guardrails = _design(entered, plan), entered.per_arm(), []
+    for key, margin in plan.guardrails.items():
+        if key in MARGINS:
+            harmed = entered.per_arm(entered[key] & sends != 0)
+            guardrails += check_guardrail(key, float(margin), entered.arms, users, harmed, design)
+    return guardrails

@@ -9,9 +9,12 @@ from digestlab.errors import InputError
 from digestlab.experiments.lookup import changes_of, get_experiment
 from digestlab.experiments.plan import plan_of
 from digestlab.experiments.tables import Experiment
+from digestlab.files.writers import Format, download_table
 from digestlab.jobs.lifecycle import start_job
+from digestlab.metrics.registry import all_metrics
 from digestlab.results import charts
 from digestlab.results.calculation import compute_results
+from digestlab.results.exports import COLUMNS, metric_rows
 from digestlab.results.figures import Events, Results
 from digestlab.results.snapshots import is_fresh, is_large, last_snapshot, recent_results
 
@@ -51,6 +54,14 @@ def report(key: str) -> ResponseReturnValue:
     )
 
 
+@pages.get("/experiments/<key>/values")
+def values(key: str) -> ResponseReturnValue:
+    session = current_session()
+    return download_table(
+        f"{key}-values", Format.CSV, COLUMNS, metric_rows(session, get_experiment(session, key))
+    )
+
+
 def _events() -> Events:
     try:
         return Events(request.args.get("events", Events.HUMAN))
@@ -63,6 +74,7 @@ def _context(experiment: Experiment, results: Results) -> dict[str, Any]:
     return {
         "experiment": experiment,
         "plan": plan_of(experiment),
+        "metrics": all_metrics(session),
         "results": results,
         "changes": changes_of(session, experiment),
         "charts": charts,

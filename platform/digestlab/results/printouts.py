@@ -1,18 +1,20 @@
 """Results as tables in a terminal."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 import click
 
 from digestlab import formats
 from digestlab.results.figures import Results
 from digestlab.terminal import print_table, warn
-from digestlab_analysis import Analysis, Comparison, SampleRatio, Verdict
+from digestlab_analysis import Analysis, Breakdown, Comparison, SampleRatio, Verdict
 
 
 def print_results(results: Results) -> None:
     _print_verdict(results.verdict, results.warnings)
-    if results.provisional:
+    click.echo(f"Next: {results.next_step}")
+    if results.provisional and not results.awaiting:
         click.echo("Provisional: the latest send's attribution window is still open.")
     _print_ratio("assigned users", results.sample_ratio)
     _print_ratio("the first send", results.first_send_ratio)
@@ -30,17 +32,27 @@ def print_results(results: Results) -> None:
             headers, [[preference.control_clicks, preference.arm_clicks, *figures]], "Credited clicks"
         )
     _print_comparisons(results.comparisons)
+    _print_breakdowns(results.breakdowns)
+    for year in results.yearly:
+        low, high = year.total_ci
+        click.echo(
+            f"If it lasts, {year.arm} changes the yearly total behind {year.metric}, for all {year.users:,} "
+            f"users, by {year.total:+,.0f} ({low:+,.0f} to {high:+,.0f})."
+        )
     if results.guardrails:
         rails = (
             [
                 rail.name,
                 rail.arm,
-                *(formats.percent(v, 2) for v in (rail.value, rail.control_value)),
+                *(
+                    formats.percent(v, 2) if rail.is_rate else _figure(v)
+                    for v in (rail.value, rail.control_value)
+                ),
                 rail.status,
             ]
             for rail in results.guardrails
         )
-        print_table(["harm", "arm", "share of users", "control", "status"], rails, "Guardrails")
+        print_table(["metric", "arm", "value", "control", "status"], rails, "Guardrails")
 
 
 def print_analysis(analysis: Analysis) -> None:
@@ -48,6 +60,24 @@ def print_analysis(analysis: Analysis) -> None:
     _print_ratio("users", analysis.sample_ratio)
     print_table(["arm", "users"], ([arm.name, formats.number(arm.users)] for arm in analysis.arms))
     _print_comparisons(analysis.comparisons)
+    _print_breakdowns(analysis.breakdowns)
+
+
+def _print_breakdowns(breakdowns: Sequence[Breakdown]) -> None:
+    for metric, parts in groupby(breakdowns, lambda part: part.metric):
+        rows = (
+            [
+                part.arm,
+                *(
+                    _figure(each)
+                    for row in (part.buyers, part.per_buyer)
+                    for each in (row.value, row.control_value)
+                ),
+            ]
+            for part in parts
+        )
+        headers = ["arm", "share who bought", "control's", "value per buyer", "control's"]
+        print_table(headers, rows, f"{metric}, as buyers times value")
 
 
 def _print_verdict(verdict: Verdict, warnings: Sequence[str]) -> None:

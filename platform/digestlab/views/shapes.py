@@ -11,6 +11,7 @@ class ViewName(StrEnum):
     USERS = "users"
     DELIVERIES = "deliveries"
     ITEMS = "items"
+    CONVERSIONS = "conversions"
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,16 @@ VIEWS = {
                 "padded": int,
                 "picked_by": str,
                 **_of(int, "delivered clicked"),
+            },
+        ),
+        View(
+            ViewName.CONVERSIONS,
+            "each conversion that counts in an experiment",
+            {
+                **_of(str, "experiment arm user_id name"),
+                "converted_at": datetime,
+                "value": float,
+                "send_number": int,
             },
         ),
     )

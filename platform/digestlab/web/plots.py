@@ -19,6 +19,7 @@ class Estimate:
     label: str
     value: float | None
     interval: Sequence[float | None] | None = None
+    lower_is_better: bool = False
 
 
 @dataclass(frozen=True)

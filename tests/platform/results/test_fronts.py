@@ -35,11 +35,11 @@ def test_the_page_reads_from_the_verdict_down(analyst, send):
 
     assert headings == [
         "Ship",
-        "Health",
+        "Every metric",
         "Click-through rate",
-        "The three rates",
+        "The effect over time",
         "Guardrails",
-        "The effect by send",
+        "The figures",
         "The funnel",
         "Positions",
         "Method",

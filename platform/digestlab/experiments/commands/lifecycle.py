@@ -15,6 +15,7 @@ from digestlab.experiments.check import Check
 from digestlab.experiments.lookup import get_experiment
 from digestlab.experiments.rollouts import default_reach
 from digestlab.experiments.routing import default_treatment
+from digestlab.metrics.registry import all_metrics
 from digestlab.results.snapshots import roll_out_arm
 from digestlab.terminal import Moment, json_option, print_json, print_table, terminal_progress, warn
 
@@ -65,20 +66,21 @@ def _print_check(found: Check) -> None:
         for arm in found.arms
     ]
     print_table(["Arm", "Users", "Past emails", "Opened", "Clicked"], counts)
+    metrics = all_metrics(current_session())
     rates = [
         (
             row.metric,
             row.arm,
-            formats.percent(row.value, 2),
-            formats.percent(row.control_value, 2),
-            formats.points_interval(row.difference_ci),
+            metrics[row.metric].show(row.value),
+            metrics[row.metric].show(row.control_value),
+            metrics[row.metric].show_interval(row.difference_ci),
             formats.p_value(row.p_value),
         )
         for row in found.comparisons
         if row.difference is not None
     ]
     if rates:
-        print_table(["Metric", "Arm", "Rate", "Control", "Difference, 95%", "p"], rates)
+        print_table(["Metric", "Arm", "Value", "Control", "Difference, 95%", "p"], rates)
     joint = "" if found.p_value is None else f" Joint test, p-value: {formats.p_value(found.p_value)}."
     click.echo(found.reason + joint)
 

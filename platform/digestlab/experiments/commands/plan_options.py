@@ -7,20 +7,23 @@ import click
 
 from digestlab.experiments.definition import parse_audience, parse_pair, revise_plan
 from digestlab.experiments.plan import Plan
-from digestlab.metrics.registry import MARGINS, RATES
+from digestlab.metrics.registry import MARGINS
 
 _DEFAULT = Plan()
 _MARGINS = ", ".join(f"{harm}={margin:g}" for harm, margin in _DEFAULT.guardrails.items())
 _OPTIONS = (
-    click.option("--metric", type=click.Choice(list(RATES)), help=f"The primary metric [{_DEFAULT.metric}]."),
+    click.option(
+        "--metric", metavar="METRIC", help=f"The primary metric, from `metric list` [{_DEFAULT.metric}]."
+    ),
+    click.option("--secondary", multiple=True, metavar="METRIC", help="Report it too. Repeats."),
     click.option("--sends", type=int, help=f"Sends that count for the verdict [{_DEFAULT.sends}]."),
     click.option("--alpha", type=float, help=f"The chance of a false finding [{_DEFAULT.alpha}]."),
     click.option(
         "--guardrail",
         "guardrails",
         multiple=True,
-        metavar="HARM=MARGIN",
-        help=f"A tolerated rise in the share of users harmed, or `off` [{_MARGINS}].",
+        metavar="METRIC=MARGIN",
+        help=f"How much worse it may be: in its unit, as 2% of the control's, or `off` [{_MARGINS}].",
     ),
     click.option(
         "--covariate",
@@ -51,7 +54,7 @@ def plan_options(command: Callable[..., None]) -> Callable[..., None]:
 def with_options(plan: Plan, options: Mapping[str, Any]) -> Plan:
     """The plan with the options that were given. An empty value, as in `--segment ""`, clears a list."""
     changes = {name: value for name, value in options.items() if value not in (None, ())}
-    for name in changes.keys() & {"covariates", "segments", "audience"}:
+    for name in changes.keys() & {"secondary", "covariates", "segments", "audience"}:
         changes[name] = [value for value in changes[name] if value]
     if "audience" in changes:
         changes["audience"] = parse_audience(changes["audience"])
@@ -60,5 +63,6 @@ def with_options(plan: Plan, options: Mapping[str, Any]) -> Plan:
 
 def _margins(plan: Plan, typed: Iterable[str]) -> dict[str, object]:
     margins: dict[str, object] = dict(plan.guardrails)
-    margins.update(parse_pair(text, "HARM=MARGIN") for text in typed)
-    return {harm: margin for harm, margin in margins.items() if margin != "off" or harm not in MARGINS}
+    margins.update(parse_pair(text, "METRIC=MARGIN") for text in typed)
+    known = {*MARGINS, *plan.guardrails}
+    return {key: margin for key, margin in margins.items() if margin != "off" or key not in known}

@@ -49,7 +49,9 @@ def read_plan(form: Form) -> Plan:
     values: dict[str, Any] = {
         **{name: form[name] for name in ("metric", "sends", "alpha") if name in form},
         **{name: form.get(name, "").replace(",", " ").split() for name in ("covariates", "segments")},
-        "guardrails": margins,
+        "secondary": [name.removeprefix("secondary-") for name in form if name.startswith("secondary-")],
+        "guardrails": margins
+        | dict(parse_pair(line, "METRIC=MARGIN") for line in _lines(form.get("guardrails", ""))),
     }
     # A follow-up's form has neither of these, and inherits both.
     if "audience" in form:
@@ -70,7 +72,9 @@ def plan_fields(plan: Plan) -> dict[str, str]:
         "segments": ", ".join(plan.segments),
         "audience": "\n".join(conditions),
         "share": _percentage(plan.share),
-        **{harm: _percentage(margin) for harm, margin in plan.guardrails.items()},
+        "guardrails": "\n".join(f"{key}={plan.guardrails[key]}" for key in plan.guarded_metrics),
+        **{f"secondary-{key}": "on" for key in plan.secondary},
+        **{key: _percentage(float(margin)) for key, margin in plan.guardrails.items() if key in MARGINS},
     }
 
 

@@ -8,7 +8,7 @@ from digestlab.database import current_session
 from digestlab.experiments.check import Check, last_check
 from digestlab.experiments.lookup import get_experiment
 from digestlab.experiments.pages.blueprint import pages
-from digestlab.experiments.plan import plan_of
+from digestlab.experiments.plan import Plan, metrics_of, plan_of
 from digestlab.experiments.replay import last_replay
 from digestlab.experiments.summaries import replay_summary
 from digestlab.experiments.tasks import launch
@@ -23,13 +23,16 @@ MOST_LINES = 6
 @pages.get("/experiments/<key>/groups")
 def groups(key: str) -> str:
     experiment = get_experiment(current_session(), key)
+    plan = plan_of(experiment)
     check, replay = last_check(experiment), last_replay(experiment)
     return render_template(
         "experiments/groups.html",
         experiment=experiment,
         check=check,
         differences=check and _differences(check),
-        by_send=check and _by_send(check, plan_of(experiment).metric),
+        by_send=check and _by_send(check, plan.metric if plan.metric in RATES else Plan().metric),
+        plan=plan,
+        metrics=metrics_of(current_session(), plan),
         replay=replay and replay_summary(replay),
     )
 

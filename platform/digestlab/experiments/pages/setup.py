@@ -155,5 +155,5 @@ def _shown(found: Outlook) -> str:
         basis=outlook_basis(found),
         plot=any(lifts)
         and line_plot(title, sends, [Series("This split", lifts)], lambda lift: formats.lift(lift, 0)),
-        caution=RATES[found.metric].caution,
+        caution=found.metric in RATES and RATES[found.metric].caution,
     )
