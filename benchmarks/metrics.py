@@ -22,7 +22,7 @@ from digestlab.audience.tables import User
 from digestlab.database.bulk import copy_in, copy_out
 from digestlab.experiments.tables import Assignment, StoredLook
 from digestlab.importing.importer import find_importer
-from digestlab.importing.running import import_file, import_records
+from digestlab.importing.pipeline import import_file, import_records
 from digestlab.metrics.definitions import get_metric
 from digestlab.metrics.values import WEEK, past_covariates, past_values, user_values
 from digestlab.results.calculation import compute_results

@@ -48,7 +48,7 @@ class Plan(BaseModel):
     metric: MetricKey = "click_through_rate"
     """The primary metric, which alone can name a winner."""
 
-    secondary: list[MetricKey] = Field(default=[], max_length=MOST_METRICS)
+    secondary: list[MetricKey] = Field(default=[], max_length=MOST_METRICS, exclude_if=lambda keys: not keys)
     """Metrics that are reported, corrected for their number, and decide nothing."""
 
     sends: int = Field(default=4, ge=1, le=MOST_LOOKS)

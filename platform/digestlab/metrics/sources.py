@@ -30,7 +30,10 @@ class Emails:
         if self.count != "items_clicked":
             return query.where(email_conditions(emails)[self.count])
         # The clicks are a bit for each item, which only NumPy can count. It takes them 31 at a time.
-        parts = (emails.c.clicks.bitwise_rshift(shift).bitwise_and(2**31 - 1) for shift in (0, 31, 62))
+        parts = (
+            emails.c.clicks.bitwise_rshift(literal(shift, Integer)).bitwise_and(2**31 - 1)
+            for shift in (0, 31, 62)
+        )
         bits = (cast(part, Integer).label(f"bits{index}") for index, part in enumerate(parts))
         return query.add_columns(*bits).where(emails.c.clicked)
 

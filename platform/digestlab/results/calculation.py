@@ -168,8 +168,8 @@ def _caveats(plan: Plan, events: Events, windows: Sequence[Window], taken: Seque
         caveats.append("These figures count machines' opens and clicks too. The recorded verdict doesn't.")
     if any(look.restated for look in taken):
         caveats.append(
-            f"{'Data' if plan.user_metrics else 'Events'} changed after a look was taken. The look stands, with "
-            "restated figures beside it."
+            f"{'Data' if plan.user_metrics else 'Events'} changed after a look was taken. The look "
+            "stands, with restated figures beside it."
         )
     if any(
         look.restated and _findings(look.figures, plan) != _findings(look.restated, plan) for look in taken

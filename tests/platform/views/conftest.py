@@ -4,6 +4,7 @@ import pytest
 from digestlab.experiments.enrolment import enrol_late_joiners
 from tests.support.experiments import make_history, start_experiment
 from tests.support.factories import make_documents, make_users
+from tests.support.metrics import convert
 from tests.support.results import audience, record_send, wait
 
 
@@ -36,5 +37,6 @@ def spring(session):
         make_users(session, 30 * week, prefix=f"late{week}-")
         enrol_late_joiners(session)
         record_send(session, experiment, simulated_emails(audience(session, experiment), rng))
+        convert(session, audience(session, experiment)["user_id"][week::50])
         wait()
     return experiment
