@@ -82,10 +82,15 @@ def compute_results(session: Session, experiment: Experiment, events: Events = E
     compared = () if experiment.is_interleaving else series.values()
     comparisons = tuple(row for each in compared for row in compare_metric(each, plan, judgement.speaking))
     breakdowns, late = buyers_and_values(compared, plan), _late(session, plan, metrics, windows)
+    # An open look's data is still coming in, so a year is made of the last one taken.
     settled = {
-        arm: windows[: look.number] for arm, look in judgement.speaking.items() if look.number <= len(taken)
+        arm: taken[min(look.number, len(taken)) - 1].figures
+        for arm, look in judgement.speaking.items()
+        if taken
     }
-    projected = {key: metrics[key] for key in plan.reported_metrics if key not in late and not health.faults}
+    whole = [
+        series[key] for key in plan.reported_metrics if key not in late and compared and not health.faults
+    ]
 
     return Results(
         experiment=experiment.key,
@@ -123,7 +128,7 @@ def compute_results(session: Session, experiment: Experiment, events: Events = E
         awaiting=next((window.awaits for window in windows[len(taken) :]), ()),
         breakdowns=breakdowns,
         caps=cap_levels(compared),
-        yearly=project(session, plan, projected, comparisons, records, settled),
+        yearly=project(whole, plan, settled, windows),
     )
 
 
@@ -149,7 +154,7 @@ def _late(
     """A warning for each metric whose data stops short of a closed window."""
     ends = [window.closes_at for window in windows if window.closed and window.closes_at]
     return {
-        key: f"{key} may be incomplete: {feed} are not known up to {formats.day(ends[-1])}."
+        key: f"{key} may be incomplete: {feed} are not known up to {formats.moment(ends[-1])}."
         for key in (plan.user_metrics if ends else ())
         for feed, until in horizons(session, [metrics[key]], windows[0].started_at).items()
         if until < ends[-1]

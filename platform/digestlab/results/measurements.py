@@ -67,29 +67,35 @@ def measure_interleaving(
 
 
 def compare_metric(series: Series, plan: Plan, speaking: Mapping[str, LookFigures]) -> list[Comparison]:
-    """Raw over every send, and adjusted at the look that speaks for each arm.
+    """Raw over every send, and adjusted at the look that speaks for each arm."""
+    effects = effects_at(series, plan, speaking)
+    return [
+        raw.with_effect(
+            effects.get(raw.arm) or Effect(raw.arm, "none yet", unavailable="nothing has been sent")
+        )
+        for raw in compare_raw(*series.raw(), plan.alpha)
+    ]
+
+
+def effects_at(series: Series, plan: Plan, looks: Mapping[str, LookFigures]) -> dict[str, Effect]:
+    """Each arm's adjusted effect at its own look.
 
     A secondary metric decides nothing, so no look stores it or waits for it: it is always on today's data.
     """
-    key, design = series.metric.key, _design(series.records, plan)
-    effects = {}
-    for number, figures in {figures.number: figures for figures in speaking.values()}.items():
+    key, among, found = series.metric.key, len(plan.secondary_metrics), {}
+    for number, figures in {figures.number: figures for figures in looks.values()}.items():
         if key in plan.secondary_metrics:
             groups, statistics, covariates = series.at_look(number)
-            among = len(plan.secondary_metrics)
-            effects[number] = take_secondary_look(
+            design = _design(series.records, plan)
+            effects = take_secondary_look(
                 groups, statistics[-1], design, covariates, number=number, among=among
             )
         else:
-            effects[number] = figures.rates[key].effects
-    return [
-        raw.with_effect(
-            effects[speaking[raw.arm].number][index]
-            if raw.arm in speaking
-            else Effect(raw.arm, "none yet", unavailable="nothing has been sent")
-        )
-        for index, raw in enumerate(compare_raw(*series.raw(), plan.alpha))
-    ]
+            effects = figures.rates[key].effects
+        found |= {
+            each.arm: each for each in effects if each.arm in looks and looks[each.arm].number == number
+        }
+    return found
 
 
 def _design(records: Records, plan: Plan) -> Design:

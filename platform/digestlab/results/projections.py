@@ -1,49 +1,36 @@
 """An effect as a total over a year, were the whole audience to get the arm."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 
 import numpy as np
-from sqlalchemy import func, select
-from sqlalchemy.orm import Session
 
-from digestlab.experiments.eligibility import is_in_audience
 from digestlab.experiments.plan import Plan
 from digestlab.metrics.registry import Measure, Metric
 from digestlab.metrics.sources import Emails
-from digestlab.results.figures import Projection, Window
+from digestlab.results.figures import LookFigures, Projection, Window
+from digestlab.results.measurements import effects_at
 from digestlab.results.records import Records
-from digestlab_analysis import Comparison
+from digestlab.results.series import Series
 
 YEAR = timedelta(days=365)
 
 
 def project(
-    session: Session,
-    plan: Plan,
-    metrics: Mapping[str, Metric],
-    comparisons: Sequence[Comparison],
-    records: Records,
-    taken: Mapping[str, Sequence[Window]],
+    series: Iterable[Series], plan: Plan, looks: Mapping[str, LookFigures], windows: Sequence[Window]
 ) -> tuple[Projection, ...]:
-    """From each arm's adjusted effects over the windows of the look that was `taken` for it.
+    """From each arm's adjusted effects at one of the `looks` that have been taken.
 
     It assumes that the effect lasts, and that sends go on at the same pace. The interval allows for neither.
     """
-    rows = [
-        (row, row.adjusted_difference, row.adjusted_difference_ci)
-        for row in comparisons
-        if row.arm in taken and row.metric in metrics and _adds_up(metrics[row.metric])
-    ]
-    audience = session.scalars(select(func.count()).where(is_in_audience(plan))).one() if rows else 0
     projections = []
-    for row, difference, interval in rows:
-        times = _times_a_year(metrics[row.metric], records, taken[row.arm])
-        if difference is not None and interval and times:
-            low, high = (audience * times * limit for limit in interval)
-            projections.append(
-                Projection(row.metric, row.arm, audience, audience * times * difference, (low, high))
-            )
+    for each in (each for each in series if _adds_up(each.metric)):
+        audience = round(sum(each.records.per_arm()) / plan.share)
+        for arm, effect in effects_at(each, plan, looks).items():
+            times = _times_a_year(each.metric, each.records, windows[: looks[arm].number])
+            if effect.difference is not None and effect.difference_ci and times:
+                total, low, high = (audience * times * x for x in (effect.difference, *effect.difference_ci))
+                projections.append(Projection(each.metric.key, arm, audience, total, (low, high)))
     return tuple(projections)
 
 
