@@ -108,10 +108,14 @@ def groups_of(experiment: Experiment) -> Experiment | None:
     return experiment if experiment.users else experiment.groups_from
 
 
-def taking_part(session: Session, plan: Plan, metric: Metric, groups: Experiment | None) -> tuple[ColumnElement[bool], float]:
+def taking_part(
+    session: Session, plan: Plan, metric: Metric, groups: Experiment | None
+) -> tuple[ColumnElement[bool], float]:
     """The users for whom the metric could be measured, and the share of them that would take part."""
     who, share = (
-        (is_mailable() & is_assigned_in([groups]), 1.0) if groups else (is_in_audience(session, plan, current_newsletter(session)), plan.share)
+        (is_mailable() & is_assigned_in([groups]), 1.0)
+        if groups
+        else (is_in_audience(session, plan, current_newsletter(session)), plan.share)
     )
     return (who & is_trackable() if isinstance(metric.source, Emails) else who), share
 
