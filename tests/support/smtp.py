@@ -54,7 +54,8 @@ class Received:
 
     @property
     def links(self):
-        return Urls(self.html).links
+        """Each once, though an item's title, image and button all lead to it."""
+        return list(dict.fromkeys(Urls(self.html).links))
 
     @property
     def pixels(self):

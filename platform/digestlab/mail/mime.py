@@ -8,6 +8,7 @@ from binascii import b2a_qp
 from collections.abc import Mapping
 from dataclasses import dataclass
 from email.utils import format_datetime, quote
+from functools import lru_cache
 from uuid import UUID
 
 from digestlab import clock
@@ -35,6 +36,8 @@ class Content:
     subject: str
     text: str
     html: str = ""
+    # What an inbox shows after the subject. The HTML holds it too, out of sight.
+    preheader: str = ""
 
 
 @dataclass(frozen=True)
@@ -105,5 +108,12 @@ def _body(content: Content) -> bytes:
 
 
 def _printable(text: str) -> bytes:
-    encoded = b2a_qp(text.encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
-    return encoded.replace(b"\n", b"\r\n") + b"\r\n"
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return b"".join(map(_printable_line, text.split("\n")))
+
+
+# Most lines of an email are in many others, and looking one up costs far less than encoding it.
+@lru_cache(maxsize=8192)
+def _printable_line(line: str) -> bytes:
+    return b2a_qp(f"{line}\n".encode()).replace(b"\n", b"\r\n")

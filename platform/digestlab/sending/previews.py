@@ -17,8 +17,8 @@ from digestlab.experiments.routing import current_arm, treatment_for
 from digestlab.experiments.tables import Arm, Experiment, ExperimentKind
 from digestlab.mail.addresses import Sender
 from digestlab.mail.mime import Content
-from digestlab.mail.notices import mail_notice, mail_through
-from digestlab.mail.server import Server
+from digestlab.mail.notices import mail_through
+from digestlab.mail.server import Server, current_server
 from digestlab.mail.transport import Fate, Reply
 from digestlab.newsletters.lookup import get_newsletter
 from digestlab.newsletters.settings import settings_of
@@ -44,6 +44,7 @@ class Preview:
     language: str | None
     digest: Digest
     newsletter: str = DEFAULT_KEY
+    user_id: int | None = None
 
 
 def previewed_user(session: Session, key: str | None) -> User:
@@ -81,6 +82,7 @@ def preview_user(
                 user.language,
                 chooser.choose(arm, [user.id])[0],
                 newsletter.key,
+                user.id,
             )
             for arm in arms
         ]
@@ -94,7 +96,7 @@ def preview_send(session: Session, send: Send) -> list[Preview]:
     for arm_id, arm in Summary.model_validate(send.summary).in_order():
         first = waiting.where(Delivery.arm_id.is_not_distinct_from(arm_id or None)).order_by(Delivery.id)
         for each, language in session.execute(first.limit(1)):
-            previews.append(Preview(arm, language, Digest.of(each), send.newsletter.key))
+            previews.append(Preview(arm, language, Digest.of(each), send.newsletter.key, each.user_id))
     return previews
 
 
@@ -103,7 +105,10 @@ def render_previews(session: Session, previews: Sequence[Preview]) -> list[Conte
     with settings_of(get_newsletter(session, previews[0].newsletter if previews else None)):
         composer = Composer(session)
     composer.load(session, [preview.digest for preview in previews])
-    return [composer.content(_nobody(each), each.digest) if each.digest.items else None for each in previews]
+    return [
+        composer.content(_nobody(session, each), each.digest) if each.digest.items else None
+        for each in previews
+    ]
 
 
 def mail_previews(session: Session, previews: Sequence[Preview], address: str) -> int:
@@ -111,12 +116,15 @@ def mail_previews(session: Session, previews: Sequence[Preview], address: str) -
     rendered = [pair for pair in zip(previews, render_previews(session, previews), strict=True) if pair[1]]
     if not rendered:
         raise ConflictError("There is no email to test: every candidate has been read or sent already.")
-    headers = Composer(session).unsubscribe_headers(_nobody(previews[0]))
     for preview, content in rendered:
         assert content
         subject = f"[Test, {preview.arm.arm or 'default'}] {content.subject}"
         with settings_of(get_newsletter(session, preview.newsletter)):
-            _require_accepted(mail_notice(session, address, replace(content, subject=subject), headers))
+            composer, content = Composer(session), replace(content, subject=subject)
+            headers = composer.unsubscribe_headers(_nobody(session, preview))
+            _require_accepted(
+                mail_through(current_server(session), composer.sender, address, content, headers)
+            )
     _record_test(session)
     return len(rendered)
 
@@ -127,8 +135,9 @@ def mail_greeting(session: Session, server: Server | None, sender: Sender, addre
     _record_test(session)
 
 
-def _nobody(preview: Preview) -> Recipient:
-    return Recipient(NO_DELIVERY, "", preview.language, tracked=False)
+def _nobody(session: Session, preview: Preview) -> Recipient:
+    attributes = session.scalar(select(User.attributes).filter_by(id=preview.user_id))
+    return Recipient(NO_DELIVERY, "", preview.language, tracked=False, attributes=attributes or {})
 
 
 def _require_accepted(reply: Reply) -> None:

@@ -1,8 +1,9 @@
 from typing import Annotated
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, field_validator
 
 from digestlab.settings.section import Section
+from digestlab.settings.snippets import snippet
 
 Tag = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
 
@@ -44,3 +45,9 @@ class EmailSettings(Section):
     """Whether links carry UTM parameters: the send as `utm_campaign` and the arm as `utm_content`."""
 
     utm_source: Tag = "digestlab"
+
+    @field_validator("subject", "preheader", "footer")
+    @classmethod
+    def _within_the_sandbox(cls, source: str) -> str:
+        snippet(source)
+        return source.strip()

@@ -213,7 +213,11 @@ def test_a_user_who_refused_tracking_gets_no_pixel_and_plain_links_and_can_unsub
     email, delivery = smtp.to(users[0].email), deliveries_by_user(session)["u0"]
     assert not delivery.tracked
     assert email.pixels == []
-    assert email.links == [*(session.get(Document, item).url for item in delivery.items), email.unsubscribe]
+    assert email.links == [
+        *(session.get(Document, item).url for item in delivery.items),
+        current_links().preferences(delivery.public_id),
+        email.unsubscribe,
+    ]
     assert visitor.post(email.unsubscribe, data={"List-Unsubscribe": "One-Click"}).status_code == 200
     session.refresh(users[0])
     assert users[0].unsubscribed_at == clock.now()

@@ -1,27 +1,26 @@
 """Turn a user's digest into an email. What emails share is worked out once: templates, titles, excerpts."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 from uuid import UUID
 
-from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from digestlab.catalog.tables import Document
 from digestlab.errors import InputError
 from digestlab.mail.mime import DELIVERY_HEADER, Content, Message, MessageWriter, one_line
 from digestlab.mail.server import current_postal_address, current_sender
+from digestlab.newsletters.lookup import title_of
+from digestlab.newsletters.settings import current_newsletter
 from digestlab.record.tables import Delivery
-from digestlab.sending.content.templates import Templates
+from digestlab.sending.content.items import Attributes, Item, Shelf
+from digestlab.sending.content.templates import Templates, read_folder
+from digestlab.sending.content.utm import utm_tags
 from digestlab.settings import current_settings
 from digestlab.tracking.links import current_links
 
-EXCERPT_LENGTH = 160
 # The name under which providers hand the delivery's id back in their webhooks.
 PROVIDER_VARIABLE = "digestlab_delivery"
-
-_DOCUMENTS_A_QUERY = 10_000
 
 
 @dataclass(frozen=True)
@@ -51,41 +50,44 @@ class Recipient:
     address: str
     language: str | None
     tracked: bool
-
-
-class Item(NamedTuple):
-    """One recommendation, as templates and exports see it."""
-
-    position: int
-    url: str
-    document_id: str
-    title: str
-    excerpt: str
-    topic: str
+    attributes: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Composer:
-    """`load` a digest's documents first. After that, any thread may compose it."""
+    """Makes one variant of the email, under the settings in force when it is built.
 
-    def __init__(self, session: Session) -> None:
-        settings, sender = current_settings().mail, current_sender(session)
-        self._sender_name = sender.name or sender.domain
-        self._postal_address = current_postal_address(session)
-        self._templates = Templates(settings)
-        self._writer = MessageWriter(sender, settings)
+    `load` a digest's documents first. After that, any thread may compose it.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        send_key: str | None = None,
+        arm_name: str | None = None,
+        files: Mapping[str, str] | None = None,
+    ) -> None:
+        """`files`, by name, stand in for the folder `mail.templates`."""
+        settings, sender = current_settings(), current_sender(session)
+        self.sender = replace(sender, name=one_line(settings.email.sender_name) or sender.name)
+        if files is None:
+            files = read_folder(settings.mail.templates) if settings.mail.templates else {}
+        name, newsletter = self.sender.name or sender.domain, current_newsletter(session)
+        shared = {
+            "sender": name,
+            "postal_address": current_postal_address(session),
+            "newsletter": Attributes({"key": newsletter.key, "title": title_of(newsletter) or name}),
+        }
+        self.templates = Templates(files, settings, shared)
+        self.shelf = Shelf(settings.email, utm_tags(settings.email, send_key, arm_name))
+        self._writer = MessageWriter(self.sender, settings.mail)
         self._links = current_links()
-        self._documents: dict[int, Item] = {}
 
     def load(self, session: Session, digests: Iterable[Digest]) -> None:
-        missing = list({item for digest in digests for item in digest.items if item not in self._documents})
-        for start in range(0, len(missing), _DOCUMENTS_A_QUERY):
-            opening = func.substr(Document.body, 1, 3 * EXCERPT_LENGTH)
-            query = select(Document.id, Document.url, Document.key, Document.title, opening, Document.topic)
-            rows = session.execute(query.where(Document.id.in_(missing[start : start + _DOCUMENTS_A_QUERY])))
-            for document_id, url, key, title, body, topic in rows:
-                self._documents[document_id] = Item(
-                    0, url, key, one_line(title), _excerpt(body or ""), topic or ""
-                )
+        items, reasons = set[int](), set[int | None]()
+        for digest in digests:
+            items.update(digest.items)
+            reasons.update(digest.because or ())
+        self.shelf.load(session, items, reasons)
 
     def message(self, recipient: Recipient, digest: Digest) -> Message:
         headers = self.unsubscribe_headers(recipient) | _identifying_headers(recipient.public_id)
@@ -95,28 +97,35 @@ class Composer:
 
     def content(self, recipient: Recipient, digest: Digest) -> Content:
         unsubscribe_url = self.unsubscribe_url(recipient)
+        user = {**recipient.attributes, "email": recipient.address, "language": recipient.language}
         values = {
-            "sender": self._sender_name,
-            "postal_address": self._postal_address,
+            "user": Attributes(user),
             "items": self.items(recipient, digest),
             "quotation": digest.quotation,
             "author": digest.quotation_author,
             "pixel_url": self.pixel_url(recipient),
             "unsubscribe_url": unsubscribe_url,
+            "preferences_url": self.preferences_url(recipient),
         }
-        content = self._templates.render(recipient.language, values)
+        content = self.templates.render(recipient.language, values)
         token = unsubscribe_url.rpartition("/")[2]
-        if token not in content.text or token not in content.html:
+        if content.text.rfind(token) < 0 or content.html.rfind(token) < 0:
             raise InputError("digest.html and digest.txt must both show {{ unsubscribe_url }}.")
         return content
 
     def items(self, recipient: Recipient, digest: Digest) -> list[Item]:
-        items = []
-        for position, document_id in enumerate(digest.items, 1):
-            _, url, *description = self._documents[document_id]
-            link = self._links.click(recipient.public_id, position, url) if recipient.tracked else url
-            items.append(Item(position, link, *description))
+        items, because = [], digest.because or ()
+        for index, document_id in enumerate(digest.items):
+            item = self.shelf.items[document_id]
+            url = (
+                self._links.click(recipient.public_id, index + 1, item.url) if recipient.tracked else item.url
+            )
+            reason = self.shelf.reasons[because[index]] if index < len(because) else ""
+            items.append(Item._make((index + 1, url, reason, bool(digest.pinned >> index & 1), *item[4:])))
         return items
+
+    def preferences_url(self, recipient: Recipient) -> str:
+        return self._links.preferences(recipient.public_id)
 
     def pixel_url(self, recipient: Recipient) -> str | None:
         return self._links.pixel(recipient.public_id) if recipient.tracked else None
@@ -133,8 +142,10 @@ class Composer:
 
     def bulk(self, digest: Digest) -> int:
         """Grows with the size of the email, and costs far less than composing it."""
-        items = (self._documents[document_id] for document_id in digest.items)
-        return sum([len(item.url) + len(item.title) + len(item.excerpt) for item in items])
+        items = map(self.shelf.items.__getitem__, digest.items)
+        return sum(
+            [len(item.url) + len(item.title) + len(item.summary) + len(item.image_url) for item in items]
+        )
 
 
 def _identifying_headers(public_id: UUID) -> dict[str, str]:
@@ -147,10 +158,3 @@ def _identifying_headers(public_id: UUID) -> dict[str, str]:
         "X-Mailgun-Variables": variables,
         f"X-PM-Metadata-{PROVIDER_VARIABLE}": name,
     }
-
-
-def _excerpt(body: str) -> str:
-    text = one_line(body)
-    if len(text) <= EXCERPT_LENGTH:
-        return text
-    return text[:EXCERPT_LENGTH].rsplit(" ", 1)[0].rstrip(" ,;:.") + "…"

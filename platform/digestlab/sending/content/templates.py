@@ -3,72 +3,105 @@
 import shutil
 import tomllib
 from collections.abc import Mapping
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 from jinja2 import DictLoader, Environment, StrictUndefined, TemplateSyntaxError, select_autoescape
+from markupsafe import Markup
 
 from digestlab.errors import InputError
 from digestlab.mail.mime import Content, one_line
+from digestlab.sending.content.cards import Cards
+from digestlab.sending.content.colours import Palette
+from digestlab.sending.content.items import Item, shortened
+from digestlab.settings import Settings
 from digestlab.settings.mail import MailSettings
+from digestlab.settings.snippets import printed, snippet
 
 BUILT_IN = Path(__file__).with_name("email")
+PREHEADER_LENGTH = 140
 _TEMPLATE_SUFFIXES = (".html", ".txt")
 _RIGHT_TO_LEFT = {"ar", "ckb", "dv", "fa", "he", "iw", "ks", "prs", "ps", "sd", "syr", "ug", "ur", "yi"}
+_PREFERENCES = Markup(
+    '<p style="text-align:center;font:13px Helvetica,Arial,sans-serif"><a href="{}">{}</a></p>'
+)
 
 
 class Templates:
-    def __init__(self, settings: MailSettings) -> None:
-        folders = [BUILT_IN]
-        if settings.templates:
-            folders.append(settings.templates.expanduser())
-            if not folders[-1].is_dir():
-                raise InputError("mail.templates does not name a folder.")
-        files = [path for folder in folders for path in sorted(folder.glob("[!.]*"))]
-        self._phrases = _phrases([path for path in files if path.suffix == ".toml"])
-        self._fallback = settings.language.lower()
-        if self._fallback not in self._phrases:
+    def __init__(self, own: Mapping[str, str], settings: Settings, shared: Mapping[str, Any]) -> None:
+        """`own` are the team's files, and `shared` the values that are the same in every email."""
+        files, email = {**_built_in(), **own}, settings.email
+        self.phrases = _phrases(own)
+        self._fallback = settings.mail.language.lower()
+        if self._fallback not in self.phrases:
             raise InputError(
-                f"mail.language is “{settings.language}”, and there is no {self._fallback}.toml."
+                f"mail.language is “{settings.mail.language}”, and there is no {self._fallback}.toml."
             )
-        environment = Environment(
-            loader=DictLoader(
-                {path.name: _read(path) for path in files if path.suffix in _TEMPLATE_SUFFIXES}
-            ),
-            autoescape=select_autoescape(["html"]),
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
+        environment = _environment(frozenset(files.items()))
         try:
-            self._subject, self._text, self._html = (
-                environment.get_template(name) for name in ("subject.txt", "digest.txt", "digest.html")
+            self._subject, self._text, self._html, card = (
+                environment.get_template(name)
+                for name in ("subject.txt", "digest.txt", "digest.html", "card.html")
             )
         except TemplateSyntaxError as error:
             raise InputError(
                 f"The template {error.name} is wrong on line {error.lineno}: {error.message}"
             ) from error
+        # The names of the built-in templates that the team has changed.
+        self.replaced = {name for name, text in _built_in().items() if files[name] != text}
+        sources = {"subject": email.subject, "preheader": email.preheader, "footer": email.footer}
+        self._snippets = {name: snippet(source) for name, source in sources.items() if source}
+        self._shared = {
+            **shared,
+            "logo_url": email.logo_url,
+            "palette": Palette.of(email.colour),
+            "cards": Cards(card, email.lead, is_built_in="card.html" not in self.replaced).render,
+        }
+        self._by_language: dict[str | None, dict[str, Any]] = {}
 
     def render(self, language: str | None, values: Mapping[str, Any]) -> Content:
-        own = (language or "").lower()
-        spoken = self._spoken(own)
-        # A reader's titles are in their own language, even when there are no phrases in it.
-        is_mirrored = own.partition("-")[0] in _RIGHT_TO_LEFT or spoken.partition("-")[0] in _RIGHT_TO_LEFT
-        context = {
-            **values,
-            "language": spoken,
-            "direction": "rtl" if is_mirrored else "ltr",
-            "phrases": self._phrases[spoken],
-        }
+        if language not in self._by_language:
+            self._by_language[language] = self._shared | self._language_values((language or "").lower())
+        context = {**self._by_language[language], **values}
+        preheader = one_line(self._written("preheader", context)) or _next_titles(context["items"])
+        subject, footer = (
+            one_line(self._written("subject", context)),
+            self._written("footer", context).strip(),
+        )
         try:
-            subject = context["subject"] = one_line(self._subject.render(context))
-            return Content(subject, self._text.render(context), self._html.render(context))
+            subject = subject or one_line(self._subject.render(context))
+            context.update(subject=subject, preheader=preheader, footer=footer)
+            content = Content(subject, self._text.render(context), self._html.render(context), preheader)
         except Exception as error:  # A template can run any expression.
             raise InputError(f"The digest's templates failed: {type(error).__name__}: {error}") from error
+        return _with_preferences(content, context) if self.replaced else content
 
-    def _spoken(self, language: str) -> str:
-        spellings = (language, language.partition("-")[0])
-        return next((spelling for spelling in spellings if spelling in self._phrases), self._fallback)
+    def _written(self, name: str, context: Mapping[str, Any]) -> str:
+        try:
+            return self._snippets[name].render(context) if name in self._snippets else ""
+        except ValueError as error:
+            raise InputError(f"The email's {name} failed: {error}.") from error
+
+    def _language_values(self, own: str) -> dict[str, Any]:
+        spellings = (own, own.partition("-")[0])
+        spoken = next((spelling for spelling in spellings if spelling in self.phrases), self._fallback)
+        # A reader's titles are in their own language, even when there are no phrases in it.
+        is_mirrored = spellings[1] in _RIGHT_TO_LEFT or spoken.partition("-")[0] in _RIGHT_TO_LEFT
+        return {
+            "language": spoken,
+            "direction": "rtl" if is_mirrored else "ltr",
+            "phrases": self.phrases[spoken],
+        }
+
+
+def read_folder(path: Path) -> dict[str, str]:
+    """The text of a folder's templates and phrases, by file name."""
+    folder = path.expanduser()
+    if not folder.is_dir():
+        raise InputError("mail.templates does not name a folder.")
+    files = sorted(folder.glob("[!.]*"))
+    return {file.name: _read(file) for file in files if file.suffix in (*_TEMPLATE_SUFFIXES, ".toml")}
 
 
 def lacks_postal_address(settings: MailSettings) -> bool:
@@ -90,15 +123,53 @@ def copy_built_in(folder: Path) -> None:
     shutil.copytree(BUILT_IN, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
 
 
-def _phrases(files: list[Path]) -> dict[str, dict[str, Any]]:
+@cache
+def _built_in() -> dict[str, str]:
+    return read_folder(BUILT_IN)
+
+
+@lru_cache(maxsize=32)
+def _environment(files: frozenset[tuple[str, str]]) -> Environment:
+    """Kept, with what it has compiled, for the next variant that has the same files."""
+    return Environment(
+        loader=DictLoader(dict(files)),
+        autoescape=select_autoescape(["html"]),
+        undefined=StrictUndefined,
+        finalize=printed,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+
+def _next_titles(items: list[Item]) -> str:
+    """The subject already has the first."""
+    text = " · ".join([item.title for item in items[1:5]]) or items[0].summary
+    return shortened(text, PREHEADER_LENGTH)
+
+
+def _with_preferences(content: Content, context: Mapping[str, Any]) -> Content:
+    """Add the link to the preference page to a team's own body that doesn't show it."""
+    url, phrases, text, html = context["preferences_url"], context["phrases"], content.text, content.html
+    token = url.rpartition("/")[2]
+    if token not in text:
+        text += f"\n\n{phrases['preferences']}{phrases['colon']} {url}"
+    if token not in html:
+        end = max(html.rfind("</body"), html.rfind("</BODY"))
+        end = len(html) if end < 0 else end
+        html = f"{html[:end]}{_PREFERENCES.format(url, phrases['preferences'])}{html[end:]}"
+    return Content(content.subject, text, html, content.preheader)
+
+
+def _phrases(own: Mapping[str, str]) -> dict[str, dict[str, Any]]:
     """A phrase that a language lacks is taken from English."""
-    own: dict[str, dict[str, Any]] = {}
-    for path in files:
-        try:
-            own.setdefault(path.stem.lower(), {}).update(tomllib.loads(_read(path)))
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"The phrases in {path.name} are not valid TOML: {error}") from error
-    return {language: own["en"] | phrases for language, phrases in own.items()}
+    found: dict[str, dict[str, Any]] = {}
+    for name, text in (*_built_in().items(), *own.items()):
+        if name.endswith(".toml"):
+            try:
+                found.setdefault(name.removesuffix(".toml").lower(), {}).update(tomllib.loads(text))
+            except tomllib.TOMLDecodeError as error:
+                raise InputError(f"The phrases in {name} are not valid TOML: {error}") from error
+    return {language: found["en"] | phrases for language, phrases in found.items()}
 
 
 def _read(path: Path) -> str:

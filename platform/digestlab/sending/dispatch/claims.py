@@ -56,6 +56,7 @@ class Claim:
     attempt: int
     recipient: Recipient
     digest: Digest
+    arm_id: int | None
 
 
 @dataclass(frozen=True)
@@ -140,8 +141,9 @@ class Claims:
             row.id: Claim(
                 row.id,
                 row.attempts + 1,
-                Recipient(row.public_id, row.email, row.language, row.tracked),
+                Recipient(row.public_id, row.email, row.language, row.tracked, row.attributes),
                 digests[row.id],
+                row.arm_id,
             )
             for row in rows
             if row.id in digests
@@ -196,7 +198,8 @@ def _due(send: Send, stopped: Collection[int]) -> Select[*tuple[Any, ...]]:
     as_found = exists().where(
         Send.id == send.id, Send.state == SendState.SENDING, stopped_now == len(stopped)
     )
-    columns = select(Delivery.id, Delivery.public_id, Delivery.user_id, Delivery.attempts, *DIGEST_COLUMNS)
+    columns = select(Delivery.id, Delivery.public_id, Delivery.user_id, Delivery.attempts)
+    columns = columns.add_columns(Delivery.arm_id, *DIGEST_COLUMNS)
     rows = (
         in_state(columns, send, DeliveryState.PENDING)
         .where(as_found, Delivery.id > bindparam("place"), Delivery.wait_until <= bindparam("now"))

@@ -10,8 +10,8 @@ from queue import SimpleQueue
 from digestlab.errors import InputError
 from digestlab.mail.addresses import AddressError
 from digestlab.mail.transport import Fate, Reply, Transport
-from digestlab.sending.content.composer import Composer
 from digestlab.sending.dispatch.claims import Claim
+from digestlab.sending.dispatch.composers import Composers
 
 logger = logging.getLogger(__name__)
 
@@ -28,11 +28,11 @@ class Report:
 
 class Connection(threading.Thread):
     def __init__(
-        self, connect: Callable[[], Transport], composer: Composer, reports: SimpleQueue[Report]
+        self, connect: Callable[[], Transport], composers: Composers, reports: SimpleQueue[Report]
     ) -> None:
         # Not a daemon: a process that is asked to stop waits until the email in hand is recorded.
         super().__init__(name="connection", daemon=False)
-        self._transport, self._composer, self._reports = connect(), composer, reports
+        self._transport, self._composers, self._reports = connect(), composers, reports
         self._claims: SimpleQueue[Claim | None] = SimpleQueue()
 
     def give(self, claim: Claim) -> None:
@@ -58,7 +58,7 @@ class Connection(threading.Thread):
 
     def _deliver(self, claim: Claim) -> Reply:
         try:
-            message = self._composer.message(claim.recipient, claim.digest)
+            message = self._composers[claim.arm_id].message(claim.recipient, claim.digest)
         except AddressError as error:
             return Reply(Fate.REFUSED, error.message)
         return self._transport.deliver(message)

@@ -17,11 +17,12 @@ from digestlab.audience.users import is_trackable
 from digestlab.errors import ConflictError
 from digestlab.files.writers import ColumnTypes
 from digestlab.newsletters.audiences import consents
-from digestlab.newsletters.settings import settings_of
 from digestlab.progress import Progress, silent
 from digestlab.record.tables import Channel, Delivery, DeliveryState, Send, SendState
-from digestlab.sending.content.composer import DIGEST_COLUMNS, Composer, Recipient
+from digestlab.sending.content.composer import DIGEST_COLUMNS, Recipient
+from digestlab.sending.content.items import Item
 from digestlab.sending.dispatch.claims import NO_LONGER_MAILABLE
+from digestlab.sending.dispatch.composers import Composers
 from digestlab.sending.dispatch.control import changing
 from digestlab.sending.dispatch.driver import prepare_and_start
 from digestlab.sending.dispatch.screening import REVISION, Screen
@@ -33,6 +34,9 @@ _COLUMNS = (
     *("quotation", "quotation_author", "pixel_url", "unsubscribe_url"),
 )
 _ITEM_COLUMNS = ("document_id", "title", "excerpt", "url")
+# After all of those, which a program may read by position.
+_LAST_COLUMNS = ("preheader", "preferences_url")
+_LAST_ITEM_COLUMNS = ("summary", "image_url", "because")
 _ROWS_A_QUERY = 2_000
 
 
@@ -64,7 +68,11 @@ def require_exported(send: Send) -> None:
 
 def export_columns(send: Send) -> ColumnTypes:
     positions = range(1, Summary.model_validate(send.summary).longest_list + 1)
-    return dict.fromkeys([*_COLUMNS, *(f"item_{n}_{name}" for n in positions for name in _ITEM_COLUMNS)], str)
+    first, last = (
+        [f"item_{n}_{name}" for n in positions for name in names]
+        for names in (_ITEM_COLUMNS, _LAST_ITEM_COLUMNS)
+    )
+    return dict.fromkeys([*_COLUMNS, *first, *_LAST_COLUMNS, *last], str)
 
 
 def export_rows(session: Session, send: Send, plain_links: bool = False) -> Iterator[Sequence[Any]]:
@@ -72,32 +80,33 @@ def export_rows(session: Session, send: Send, plain_links: bool = False) -> Iter
 
     With `plain_links` the items' URLs are the documents' own, and clicks are for the provider to report.
     """
-    with settings_of(send.newsletter):
-        composer = Composer(session)
-    summary, width = Summary.model_validate(send.summary), len(export_columns(send))
+    send = session.get_one(Send, send.id)  # A download streams after its request has closed the session.
+    composers, summary = Composers(session, send), Summary.model_validate(send.summary)
     screen = Screen(session, send.newsletter_id)
     for rows in _blocks(session, send):
         # An earlier download may have been mailed, so a list can't change now. Its email is left out whole.
         digests = screen.unchanged(rows)
-        composer.load(session, digests.values())
+        composers.load((row.arm_id, digests[row.id]) for row in rows if row.id in digests)
         for row in rows:
             if not (digest := digests.get(row.id)):
                 continue
-            recipient = Recipient(row.public_id, row.email, row.language, row.tracked)
-            arm = summary.by_arm[row.arm_id or 0]
-            cells = [
+            composer, arm = composers[row.arm_id], summary.by_arm[row.arm_id or 0]
+            recipient = Recipient(row.public_id, row.email, row.language, row.tracked, row.attributes)
+            content = composer.content(recipient, digest)
+            items = composer.items(replace(recipient, tracked=False) if plain_links else recipient, digest)
+            yield [
                 *(send.key, row.key, row.email, row.language, str(row.public_id), arm.experiment, arm.arm),
-                *(composer.content(recipient, digest).subject, digest.quotation, digest.quotation_author),
+                *(content.subject, digest.quotation, digest.quotation_author),
                 *(composer.pixel_url(recipient), composer.unsubscribe_url(recipient)),
-                *(
-                    getattr(item, name)
-                    for item in composer.items(
-                        replace(recipient, tracked=row.tracked and not plain_links), digest
-                    )
-                    for name in _ITEM_COLUMNS
-                ),
+                *_item_cells(items, _ITEM_COLUMNS, summary.longest_list),
+                *(content.preheader, composer.preferences_url(recipient)),
+                *_item_cells(items, _LAST_ITEM_COLUMNS, summary.longest_list),
             ]
-            yield cells + [None] * (width - len(cells))
+
+
+def _item_cells(items: Sequence[Item], names: Sequence[str], positions: int) -> list[str | None]:
+    cells = [getattr(item, name) for item in items for name in names]
+    return cells + [None] * (positions * len(names) - len(cells))
 
 
 def _blocks(session: Session, send: Send) -> Iterator[Sequence[Any]]:

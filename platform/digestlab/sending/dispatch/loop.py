@@ -17,10 +17,10 @@ from digestlab.database.transactions import checkpoint
 from digestlab.errors import InputError
 from digestlab.mail.transport import Fate, Reply
 from digestlab.record.tables import Send
-from digestlab.sending.content.composer import Composer
 from digestlab.sending.dispatch import brakes
 from digestlab.sending.dispatch.channels import transports
 from digestlab.sending.dispatch.claims import LEASE_SECONDS, Claim, Claims, Grant
+from digestlab.sending.dispatch.composers import Composers
 from digestlab.sending.dispatch.connections import Connection, Report
 from digestlab.sending.dispatch.report import Watcher
 from digestlab.sending.tables import SpikeKind
@@ -64,11 +64,11 @@ class ClaimLoop:
         due = self._claims.count_due(self._settings.connections * EMAILS_WORTH_A_CONNECTION)
         if not due or not threading.main_thread().is_alive():
             return self._tally
-        self._composer = Composer(self._session)
+        self._composers = Composers(self._session, self._send)
         self._tolerated = brakes.tolerated_share(self._session, self._send, SpikeKind.BOUNCES)
         connect = transports(self._session, self._send)
         count = ceil(due / EMAILS_WORTH_A_CONNECTION)
-        opened = [Connection(connect, self._composer, self._reports) for _ in range(count)]
+        opened = [Connection(connect, self._composers, self._reports) for _ in range(count)]
         with stop_deferred() as signals:
             try:
                 for connection in opened:
@@ -144,7 +144,7 @@ class ClaimLoop:
                 for doubtful in tried:
                     self._claims.take_back(doubtful)
                 tried.append(grant := self._claims.exchange(self._finished, slow, wanted))
-                self._composer.load(self._session, [claim.digest for claim in grant.claims])
+                self._composers.load((claim.arm_id, claim.digest) for claim in grant.claims)
                 checkpoint(self._session)
             except DBAPIError as error:
                 self._session.rollback()
