@@ -56,13 +56,18 @@ def store_conversions(session: Session, rows: FromClause) -> Changes:
 
 
 def notes_on_conversions(session: Session, rows: FromClause) -> list[str]:
-    names = select(rows.c.name, func.count(), func.sum(rows.c.value), func.max(rows.c.converted_at))
-    notes = [
-        f"“{name}”: {count:,}, worth {total or 0:,.2f} in all, the latest on {formats.day(latest)}."
-        for name, count, total, latest in session.execute(
-            names.group_by(rows.c.name).order_by(rows.c.name).limit(EXAMPLES)
-        )
-    ]
+    value, notes = func.coalesce(rows.c.value, 0), []
+    counts = (func.count().filter(condition) for condition in (value == 0, value < 0))
+    names = select(rows.c.name, func.count(), *counts, func.sum(value), func.max(rows.c.converted_at))
+    for name, count, empty, refunds, total, latest in session.execute(
+        names.group_by(rows.c.name).order_by(rows.c.name).limit(EXAMPLES)
+    ):
+        note = f"“{name}”: {count:,}, worth {total:,.2f} in all, the latest on {formats.day(latest)}."
+        if 0 < empty < count:
+            note += f" With no value, or zero: {empty:,}."
+        if refunds == count:
+            note += " All are refunds, which come off a sum only under the name of what they refund."
+        notes.append(note)
     if early := session.scalar(select(func.count()).where(rows.c.converted_at > clock.now())):
         notes.append(f"Dated in the future: {early:,}. Check the time zone, and the order of day and month.")
     rival = exists().where(

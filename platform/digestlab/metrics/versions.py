@@ -6,8 +6,8 @@ from pydantic import TypeAdapter
 
 from digestlab.errors import ConflictError
 
-VERSION = 2
-"""The first release stored no number, and its figures are of version 1. Version 2 only adds fields."""
+VERSION = 3
+"""The first release stored no number, and its figures are of version 1. Later ones only add fields."""
 
 Figures = TypeVar("Figures")
 

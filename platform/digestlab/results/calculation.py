@@ -41,7 +41,7 @@ Measure = Callable[[Plan, int, Sequence[Boundary]], list[LookFigures]]
 
 
 def compute_results(session: Session, experiment: Experiment, events: Events = Events.HUMAN) -> Results:
-    """Count afresh, and take any look that is due. Counting all events is a what-if, and stores nothing."""
+    """Count afresh, and take any look that is due. Counting other events is a what-if, and stores nothing."""
     discount_cancelled_sends(session, experiment)
     discounted, rolled_out = discounted_sends(session, experiment), rolled_out_arm(session, experiment)
     # Read before settling, so that a window seen as closed has had all its events labelled.
@@ -128,6 +128,7 @@ def compute_results(session: Session, experiment: Experiment, events: Events = E
         awaiting=next((window.awaits for window in windows[len(taken) :]), ()),
         breakdowns=breakdowns,
         caps=cap_levels(compared),
+        pinned_emails=int(counts.tallies["pinned"].sum()),
         yearly=project(whole, plan, settled, windows),
     )
 
@@ -137,7 +138,7 @@ def _looks(
 ) -> tuple[list[TakenLook], list[LookFigures]]:
     """The looks that have been taken, and every look so far on today's data."""
     plan, closed = plan_of(experiment), sum(window.closed for window in planned)
-    if events is Events.ALL:
+    if events is not Events.HUMAN:
         today = measure(plan, len(planned), [])
         return [TakenLook(index + 1, clock.now(), today[index]) for index in range(closed)], today
     taken = stored_looks(session, experiment)
@@ -171,6 +172,8 @@ def _caveats(plan: Plan, events: Events, windows: Sequence[Window], taken: Seque
     caveats = []
     if events is Events.ALL:
         caveats.append("These figures count machines' opens and clicks too. The recorded verdict doesn't.")
+    if events is Events.UNPINNED:
+        caveats.append("The rates here leave out clicks on pinned items. The recorded verdict doesn't.")
     if any(look.restated for look in taken):
         caveats.append(
             f"{'Data' if plan.user_metrics else 'Events'} changed after a look was taken. The look "

@@ -24,7 +24,7 @@ from digestlab.terminal import json_option, print_json
     type=click.Choice([events.value for events in Events]),
     default=Events.HUMAN.value,
     show_default=True,
-    help="Count people's opens and clicks, or machines' too.",
+    help="Count people's opens and clicks, machines' too, or people's without the pinned items.",
 )
 @json_option
 def results(key: str, events: str, as_json: bool) -> None:

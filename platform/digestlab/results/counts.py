@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Integer, Row, Select, Text, case, cast, func, select, type_coerce
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
 from digestlab.database.blocks import fetch_arrays
 from digestlab.database.bulk import copy_out
@@ -27,7 +27,7 @@ Windows = Mapping[int, Window]
 Integers = NDArray[np.int64]
 
 KNOWN = ("arm_id", "first_send", "stratum", "past_delivered", "past_opened", "past_clicked")
-TALLIED = ("padded", "machine_opened", "machine_clicked")
+TALLIED = ("padded", "pinned", "machine_opened", "machine_clicked")
 _SENDS_A_QUERY = 8
 
 
@@ -133,11 +133,12 @@ def _cohorts(
 
 def _mailed() -> dict[str, Any]:
     sent = Delivery.state == DeliveryState.SENT
-    return {"sent": sent, "untracked": ~Delivery.tracked, "padded": (Delivery.padded > 0) & sent}
+    has = {"padded": Delivery.padded > 0, "pinned": Delivery.pinned != 0}
+    return {"sent": sent, "untracked": ~Delivery.tracked} | {name: fact & sent for name, fact in has.items()}
 
 
 def _reacted(events: Events) -> dict[str, Any]:
-    people_only = events is Events.HUMAN
+    people_only = events is not Events.ALL
     return {
         "opened": Outcome.opened if people_only else Outcome.any_opened,
         "clicked": _clicks(events) != 0,
@@ -198,4 +199,8 @@ def _belongs(table: Any, experiment: Experiment, sends: Sequence[int]) -> list[C
 
 
 def _clicks(events: Events) -> Any:
+    if events is Events.UNPINNED:
+        email = aliased(Delivery)
+        pinned = select(email.pinned).where(email.id == Outcome.delivery_id).scalar_subquery()
+        return Outcome.clicks.bitwise_and(pinned.bitwise_not())
     return Outcome.clicks if events is Events.HUMAN else Outcome.any_clicks

@@ -19,8 +19,11 @@ from digestlab_analysis import (
 
 
 class Events(StrEnum):
+    """Any but `HUMAN` is a what-if. `UNPINNED` are people's, less those on pinned items."""
+
     HUMAN = "human"
     ALL = "all"
+    UNPINNED = "unpinned"
 
 
 @dataclass(frozen=True)
@@ -153,3 +156,4 @@ class Results:
     breakdowns: tuple[Breakdown, ...]
     caps: dict[str, float]
     yearly: tuple[Projection, ...]
+    pinned_emails: int

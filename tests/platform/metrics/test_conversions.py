@@ -60,6 +60,10 @@ def test_what_would_be_misread_is_refused_or_pointed_out(session, cli, load):
 
     assert all(part in notes for part in ("Dated in the future: 1", "but another value: 1"))
     assert values(session) == [1, 99, 1234.5]
+    notes = " ".join(
+        load("u1,gift,2026-02-01,n/a,", "u2,gift,2026-02-01,5,", "u0,refund,2026-02-02,-1,")["notes"]
+    )
+    assert all(part in notes for part in ("With no value, or zero: 1", "All are refunds"))
     cli("metric", "create", "revenue", "--conversion", "Purchase", "--measure", "sum")
     assert cli.json("metric", "list")[-1]["known_until"].startswith("2026-02-13")
 

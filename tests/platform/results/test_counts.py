@@ -41,7 +41,9 @@ def test_each_kind_of_email_counts_where_the_metrics_say(session, experiment, us
     kinds = kinds.fillna(plain).astype({name: type(value) for name, value in plain.items()})
     record_send(session, experiment, users.join(kinds, on=users["nth"] % 10))
 
-    people, everything = (compute_results(session, experiment, events) for events in Events)
+    people, everything = (
+        compute_results(session, experiment, events) for events in (Events.HUMAN, Events.ALL)
+    )
 
     assert vars(people.arms[1]) == {
         "observed": 80,
@@ -146,6 +148,22 @@ def test_emails_outside_the_experiment_are_not_counted(session, experiment, user
     session.execute(update(Delivery).where(Delivery.user_id == int(users["user_id"][0])).values(arm_id=None))
 
     assert sum(arm.delivered for arm in compute_results(session, experiment).arms) == 399
+
+
+def test_results_can_be_read_without_the_pins_and_that_stores_no_look(session, analyst, experiment, users):
+    page = "/experiments/spring/results"
+    record_send(session, experiment, users.assign(clicks=users["nth"] % 4))
+    assert "Leave out the pins" not in analyst.get(page).text
+    session.execute(update(Delivery).values(pinned=0b10))
+    wait()
+
+    unpinned = compute_results(session, experiment, Events.UNPINNED).arms[0]
+
+    assert (unpinned.opened, unpinned.clicked, unpinned.clicks_by_position) == (150, 100, (100,))
+    results = compute_results(session, experiment)
+    assert (results.arms[0].clicked, results.looks[0].restated) == (150, None)
+    assert "Leave out the pins" in analyst.get(page).text
+    assert "leave out clicks on pinned items" in analyst.get(f"{page}?events=unpinned").text
 
 
 def test_an_experiment_left_running_for_years_still_has_results(session):
