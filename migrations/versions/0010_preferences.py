@@ -1,4 +1,4 @@
-"""What users choose for themselves, each change of their consent, and their former addresses."""
+"""What users choose for themselves, each change of their consent, their former addresses, and sign-ups."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -39,3 +39,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_former_addresses")),
     )
     op.create_index(op.f("ix_former_addresses_user_id"), "former_addresses", ["user_id"])
+    op.create_table(
+        "sign_ups",
+        sa.Column("id", sa.Uuid(), nullable=False),
+        sa.Column("email", sa.Text(), nullable=False),
+        sa.Column("language", sa.Text(), nullable=True),
+        sa.Column("newsletters", JSON, nullable=False),
+        sa.Column("user_key", sa.Text(), nullable=True),
+        sa.Column("mailbox", sa.Text(), nullable=False),
+        sa.Column("client", sa.Text(), nullable=True),
+        sa.Column("created_at", MOMENT, nullable=False),
+        sa.Column("mail_at", MOMENT, nullable=True),
+        sa.Column("confirmed_at", MOMENT, nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_sign_ups")),
+    )
+    op.create_index(op.f("ix_sign_ups_created_at"), "sign_ups", ["created_at"])

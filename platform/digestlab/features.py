@@ -28,6 +28,7 @@ FEATURES = (
     "onboarding",
     "operations",
     "operators",
+    "preferences",
     "privacy",
     "quotations",
     "recommending",

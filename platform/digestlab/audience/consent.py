@@ -85,6 +85,11 @@ def _named_source(name: str, header: str, options: ReadOptions) -> _Source:
     return _Source.of(header, Topic.UNCLEAR if topic_of(header) in backwards else _NAMED[name], options)
 
 
+def may_refuse(header: str, cell: str, options: ReadOptions) -> bool:
+    """Of a cell in another file's `subscribed` column."""
+    return _named_source("subscribed", header, options).may_refuse(cell)
+
+
 def _parse(name: str, cells: pa.Array, context: ColumnContext) -> pa.Array:
     allows = _named_source(name, context.full_header, context.options).allows(cells)
     return allows if name == "subscribed" else pc.invert(allows)

@@ -14,7 +14,6 @@ from sqlalchemy import (
     exists,
     insert,
     literal,
-    or_,
     select,
 )
 from sqlalchemy.orm import Session, aliased
@@ -79,14 +78,13 @@ def logging_import(session: Session, users: ColumnElement[bool]) -> Iterator[Non
 
 def has_left_a_newsletter() -> ColumnElement[bool]:
     """By the user's own act, and without coming back."""
+    own = (Source.LINK, Source.FORM)
     left, later = aliased(ConsentChange), aliased(ConsentChange)
     is_back = exists().where(
         later.user_id == left.user_id,
         later.id > left.id,
         later.detail == left.detail,
         later.change == Change.JOINED,
-        or_(later.source == Source.LINK, later.source == Source.FORM),
+        later.source.in_(own),
     )
-    return exists().where(
-        left.user_id == User.id, left.change == Change.LEFT, left.source == Source.LINK, ~is_back
-    )
+    return exists().where(left.user_id == User.id, left.change == Change.LEFT, left.source.in_(own), ~is_back)

@@ -10,8 +10,15 @@ from sqlalchemy.orm import Session
 
 from digestlab import formats
 from digestlab.audience import suppressions
-from digestlab.audience.tables import PastEmail, Suppression, User
-from digestlab.audience.users import find_user, is_mailable, is_suppressed, is_trackable, yields_to_another
+from digestlab.audience.tables import ConsentChange, PastEmail, Suppression, User
+from digestlab.audience.users import (
+    find_user,
+    is_mailable,
+    is_paused,
+    is_suppressed,
+    is_trackable,
+    yields_to_another,
+)
 from digestlab.catalog.tables import Document, Read
 from digestlab.database import current_session
 from digestlab.database.search import has_text
@@ -19,6 +26,8 @@ from digestlab.errors import InputError
 from digestlab.experiments.tables import Arm, Assignment, Experiment
 from digestlab.files.dates import is_bare_day
 from digestlab.files.writers import Format, download_table
+from digestlab.newsletters.lookup import all_newsletters
+from digestlab.newsletters.subscriptions import holds, wants
 from digestlab.privacy.erasing import has_remains
 from digestlab.record.tables import Delivery, Send
 from digestlab.tracking.reasons import REASONS
@@ -29,6 +38,7 @@ from digestlab.web.paging import page_of
 pages = Blueprint("audience", __name__, template_folder="templates")
 
 _LATEST = 12
+_MOST_CHANGES = 50
 
 
 @pages.app_template_filter()
@@ -49,7 +59,12 @@ def day_or_moment(instant: datetime) -> str:
 @pages.get("/users")
 def index() -> str:
     session = current_session()
-    query = select(User, is_suppressed().label("suppressed"), yields_to_another().label("yields"))
+    query = select(
+        User,
+        is_suppressed().label("suppressed"),
+        yields_to_another().label("yields"),
+        is_paused().label("paused"),
+    )
     if not is_admin():
         query = query.where(~User.key.contains("@"))
     counts = None
@@ -73,6 +88,7 @@ def show(key: str) -> str:
     deliveries = [row.Delivery for row in emails_page.items]
     reads = select(Read, Document).join(Document).where(Read.user_id == user.id).order_by(Read.read_at.desc())
     sharers = select(User.key).where(User.email == user.email, User.id != user.id)
+    consent = select(ConsentChange).filter_by(user_id=user.id).order_by(ConsentChange.id.desc())
     history = select(PastEmail).filter_by(user_id=user.id).order_by(PastEmail.sent_at.desc())
     return render_template(
         "audience/show.html",
@@ -86,6 +102,9 @@ def show(key: str) -> str:
         emails=emails_page,
         documents=_documents_in(session, deliveries),
         reasons=REASONS,
+        is_paused=holds(session, user, is_paused()),
+        newsletters={each.key: holds(session, user, wants(each)) for each in all_newsletters(session)},
+        consent=session.scalars(consent.limit(_MOST_CHANGES)).all(),
         events=_events_of(session, deliveries),
         reads=session.execute(reads.limit(_LATEST)).all(),
         read_count=session.scalar(select(func.count()).where(Read.user_id == user.id)),

@@ -117,6 +117,13 @@ def forget_refusals(session: Session, addresses: Iterable[str]) -> None:
         session.connection().execute(delete(Refusal).where(Refusal.address_hash.in_(hashes)))
 
 
+def forget_own_refusals(session: Session, address: str) -> None:
+    """For an address whose owner has asked for mail again."""
+    forget_refusals(session, [address])
+    former = update(FormerAddress).where(FormerAddress.address_hash.in_(address_hashes(address)))
+    session.connection().execute(former.values(refused=False))
+
+
 def require_readable(session: Session) -> None:
     """A hash whose key is gone matches nothing, and its owner would be mailed without a word."""
     settings = current_settings()

@@ -1,20 +1,17 @@
 """Who gets a newsletter, as SQL conditions on `User`."""
 
-from sqlalchemy import ColumnElement, exists
+from sqlalchemy import ColumnElement
 from sqlalchemy.orm import object_session
 
 from digestlab.audience.attributes import is_in
-from digestlab.audience.tables import User
 from digestlab.audience.users import is_mailable
-from digestlab.newsletters.tables import Newsletter, Subscription
+from digestlab.newsletters.subscriptions import wants
+from digestlab.newsletters.tables import Newsletter
 
 
 def consents(newsletter: Newsletter) -> ColumnElement[bool]:
     """May be mailed at all, and has not left this one or, if it is opt-in, has joined it."""
-    row = exists().where(Subscription.user_id == User.id, Subscription.newsletter_id == newsletter.id)
-    yes = Subscription.subscribed & Subscription.left_at.is_(None)
-    own = row.where(yes if newsletter.opt_in else ~yes).correlate_except(Subscription)
-    return is_mailable() & (own if newsletter.opt_in else ~own)
+    return is_mailable() & wants(newsletter)
 
 
 def receives(newsletter: Newsletter) -> ColumnElement[bool]:

@@ -11,6 +11,7 @@ from digestlab.audit.log import record
 from digestlab.database.transactions import checkpoint
 from digestlab.importing.pipeline import hold_imports
 from digestlab.mail.outbox import outbox_file
+from digestlab.preferences.tables import SignUp
 from digestlab.privacy.exporting import erasable_columns
 from digestlab.record.tables import Delivery, Send
 from digestlab.tracking.outcomes import settle
@@ -34,6 +35,7 @@ def erase_user(session: Session, key: str) -> None:
     delete_events(session, [delivery.id for delivery in deliveries])
     if deliveries and user.email:
         keep_former_addresses(session, [(user.id, user.email)])
+    session.execute(delete(SignUp).where(SignUp.email == user.email))
     release_address(session, user)
     for column in erasable_columns():
         session.execute(delete(column.table).where(column == user.id))

@@ -14,6 +14,8 @@ from digestlab.catalog.tables import Document
 from digestlab.database.blocks import among
 from digestlab.database.transactions import checkpoint
 from digestlab.experiments.tables import Arm, Assignment, Experiment
+from digestlab.newsletters.tables import Newsletter
+from digestlab.preferences.tables import SignUp
 from digestlab.record.tables import Delivery, Outcome, Send
 from digestlab.tracking.outcomes import settle
 from digestlab.tracking.tables import Event
@@ -42,10 +44,12 @@ def export_user(session: Session, key: str) -> dict[str, Any]:
     settle(session)
     user = find_user(session, key)
     suppression = session.scalar(select(Suppression).where(Suppression.email == user.email))
+    sign_ups = session.scalars(select(SignUp).where(SignUp.email == user.email))
     held = {
         "user_id": user.key,
         **_pick(user, *(column.name for column in User.__table__.c if column.name not in ("id", "key"))),
         "suppression": suppression and _pick(suppression, "reason", "created_at"),
+        "sign_ups": [_pick(each, "newsletters", "created_at", "confirmed_at") for each in sign_ups],
         "assignments": _assignments(session, user),
         "deliveries": _deliveries(session, user),
         **{column.table.name: _rows(session, column, user) for column in erasable_columns()},
@@ -103,6 +107,8 @@ def _rows(session: Session, owner: Column[int], user: User) -> list[dict[str, An
     def shown(column: Column[Any]) -> Any:
         if any(key.column is Document.__table__.c.id for key in column.foreign_keys):
             return select(Document.key).where(Document.id == column).scalar_subquery().label(column.name)
+        if any(key.column is Newsletter.__table__.c.id for key in column.foreign_keys):
+            return select(Newsletter.key).where(Newsletter.id == column).scalar_subquery().label("newsletter")
         return column
 
     columns = [

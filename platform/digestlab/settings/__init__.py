@@ -17,6 +17,7 @@ from digestlab.settings.mail import MailSettings
 from digestlab.settings.recommending import DigestSettings, EncoderSettings, RecommenderSettings
 from digestlab.settings.section import Section
 from digestlab.settings.server import ServerSettings
+from digestlab.settings.sign_up import SignUpSettings
 from digestlab.settings.tracking import TrackingSettings
 
 
@@ -51,6 +52,7 @@ class Settings(Section):
     email: EmailSettings = EmailSettings()
     tracking: TrackingSettings = TrackingSettings()
     bounces: BounceSettings = BounceSettings()
+    sign_up: SignUpSettings = SignUpSettings()
     imports: ImportSettings = ImportSettings()
     server: ServerSettings = ServerSettings()
 

@@ -38,6 +38,7 @@ class Hit:
     user_agent: str | None = None
     client: int | None = None
     requests: int = 1
+    one_newsletter: bool = False  # Of an unsubscribe.
 
     @classmethod
     def now(
@@ -63,7 +64,7 @@ class HitStore:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        fields = [name for name in Hit.__dataclass_fields__ if name != "public_id"]
+        fields = [name for name in Hit.__dataclass_fields__ if name in Event.__table__.c]
         types = {name: Event.__table__.c[name].type for name in fields}
         hits = json_rows(session, "hits", public_id=Delivery.public_id.type, **types)
         # A lookup for each hit: as a join, the planner would scan a small table of users for every batch.
@@ -87,7 +88,7 @@ class HitStore:
     def store(self, hits: Sequence[Hit]) -> None:
         for hit in hits:
             if hit.kind == EventKind.UNSUBSCRIBE:
-                unsubscribe_by_link(self._session, UUID(hit.public_id))
+                unsubscribe_by_link(self._session, UUID(hit.public_id), hit.one_newsletter)
         self._commit(self._add, hits)
         floods = sorted((hit for hit in hits if hit.requests > 1), key=lambda hit: hit.requests)
         # One row a transaction: holding two of them could deadlock with labelling.

@@ -20,12 +20,14 @@ PIXEL_PATH = "/t/o/"
 CLICK_PATH = "/t/c/"
 UNSUBSCRIBE_PATH = "/t/u/"
 PREFERENCES_PATH = "/t/p/"
+CONFIRMATION_PATH = "/t/s/"
 
 # What the unsubscribe link of a preview or a test email names. No delivery has it.
 NO_DELIVERY = UUID(int=0)
 
 _VERSION = "1"
 _SIGNATURE_BYTES = 16
+_ONE_NEWSLETTER = b"n"
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,14 @@ class Links:
         return self._sign(CLICK_PATH, public_id.bytes + bytes([position]) + destination.encode())
 
     def unsubscribe(self, public_id: UUID) -> str:
-        return self._sign(UNSUBSCRIBE_PATH, public_id.bytes)
+        """Leaves the email's own newsletter."""
+        return self._sign(UNSUBSCRIBE_PATH, public_id.bytes + _ONE_NEWSLETTER)
 
     def preferences(self, public_id: UUID) -> str:
         return self._sign(PREFERENCES_PATH, public_id.bytes)
+
+    def confirmation(self, sign_up: UUID) -> str:
+        return self._sign(CONFIRMATION_PATH, sign_up.bytes)
 
     def read_pixel(self, token: str) -> UUID | None:
         content = self._verify(PIXEL_PATH, token)
@@ -64,6 +70,14 @@ class Links:
 
     def read_unsubscribe(self, token: str) -> UUID | None:
         content = self._verify(UNSUBSCRIBE_PATH, token)
+        return UUID(bytes=content[:16]) if content else None
+
+    def leaves_one_newsletter(self, token: str) -> bool:
+        """The links of the first release have no such mark, and mean everything."""
+        return (self._verify(UNSUBSCRIBE_PATH, token) or b"")[16:] == _ONE_NEWSLETTER
+
+    def read_confirmation(self, token: str) -> UUID | None:
+        content = self._verify(CONFIRMATION_PATH, token)
         return UUID(bytes=content) if content else None
 
     def read_preferences(self, token: str) -> UUID | None:

@@ -68,4 +68,4 @@ def land_spooled(session: Session) -> None:
 def honour_spooled(session: Session) -> None:
     """Before mail leaves, stop it for whoever's unsubscribe still waits here. This commits nothing."""
     for hit in current_spool().unsubscribes():
-        unsubscribe_by_link(session, UUID(hit.public_id))
+        unsubscribe_by_link(session, UUID(hit.public_id), hit.one_newsletter)

@@ -14,7 +14,10 @@ from digestlab.audience.suppressions import suppress
 from digestlab.audience.tables import Change, FormerAddress, Source, User
 from digestlab.audit.log import record
 from digestlab.errors import ConflictError
-from digestlab.record.tables import Delivery
+from digestlab.newsletters.lookup import all_newsletters
+from digestlab.newsletters.subscriptions import leave
+from digestlab.newsletters.tables import Newsletter
+from digestlab.record.tables import Delivery, Send
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Addressee:
 
     user: User
     delivery: Delivery
+    newsletter: Newsletter
     former: FormerAddress | None
     """The address that it went to, if the user no longer has it."""
 
@@ -33,17 +37,31 @@ def addressee_of(session: Session, public_id: UUID) -> Addressee | None:
     if row is None:
         return None
     user, delivery = row
-    return Addressee(user, delivery, former_address(session, user, delivery.sent_at or clock.now()))
+    return Addressee(
+        user,
+        delivery,
+        session.get_one(Send, delivery.send_id).newsletter,
+        former_address(session, user, delivery.sent_at or clock.now()),
+    )
 
 
-def unsubscribe_by_link(session: Session, public_id: UUID) -> None:
+def unsubscribe_by_link(session: Session, public_id: UUID, one_newsletter: bool) -> None:
     """Safe to repeat. If the address has changed since, it may be either owner's wish, so both stop."""
     addressee = addressee_of(session, public_id)
     if addressee is None:
         return
     if addressee.former:
         refuse_former_address(session, addressee.former)
-    stop_mailing(session, addressee.user, UNSUBSCRIBE, Source.LINK)
+    if newsletter := newsletter_to_leave(session, addressee, one_newsletter):
+        leave(session, addressee.user, newsletter, Source.LINK)
+    else:
+        stop_mailing(session, addressee.user, UNSUBSCRIBE, Source.LINK)
+
+
+def newsletter_to_leave(session: Session, addressee: Addressee, one_newsletter: bool) -> Newsletter | None:
+    """None means everything, which is also what leaving the only newsletter means."""
+    is_narrow = one_newsletter and not addressee.former and len(all_newsletters(session)) > 1
+    return addressee.newsletter if is_narrow and addressee.user.email else None
 
 
 def stop_mailing(session: Session, user: User, reason: str, source: Source) -> None:

@@ -9,7 +9,7 @@ from sqlalchemy import select
 from digestlab.features import all_tables
 from digestlab.operators.tokens import issue_token
 
-OPEN_TO_ALL = re.compile(r"/(login|healthz|static/.*|t/[ocu]/.*|webhooks/.*)")
+OPEN_TO_ALL = re.compile(r"/(login|healthz|static/.*|sign-up|t/[ocups]/.*|webhooks/.*)")
 
 
 def every_call(app):

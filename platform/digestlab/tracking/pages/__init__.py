@@ -4,14 +4,13 @@ from flask import Blueprint, Flask, current_app
 from flask.blueprints import BlueprintSetupState
 
 from digestlab.tracking.endpoint import TrackingEndpoint
-from digestlab.tracking.links import CLICK_PATH, PIXEL_PATH, UNSUBSCRIBE_PATH
-from digestlab.tracking.pages import events, unsubscribe
+from digestlab.tracking.links import CLICK_PATH, PIXEL_PATH
+from digestlab.tracking.pages import events
 from digestlab.web.access import public
 
 pages = Blueprint("tracking", __name__, template_folder="../templates")
 pages.get("/tracking")(events.index)
 pages.post("/tracking/relabel")(events.relabel)
-pages.route(f"{UNSUBSCRIBE_PATH}<token>", methods=["GET", "POST"])(unsubscribe.unsubscribe)
 
 
 @pages.record_once

@@ -1,0 +1,54 @@
+"""The sign-up form, and the page behind the link in its email."""
+
+from flask import abort, request
+from flask.typing import ResponseReturnValue
+
+from digestlab.database import current_session
+from digestlab.database.dialects import lock
+from digestlab.preferences.confirmations import asked_for, confirm
+from digestlab.preferences.pages.voice import Voice
+from digestlab.preferences.sign_ups import SignUpError, open_newsletters, request_sign_up
+from digestlab.preferences.tables import SignUp
+from digestlab.preferences.wording import name_of
+from digestlab.tracking.links import current_links
+from digestlab.tracking.spool import land_spooled
+
+
+def form() -> ResponseReturnValue:
+    """It takes no cookie, so the same fields work in a form on the team's own site."""
+    session = current_session()
+    newsletters = open_newsletters(session) or abort(404)
+    voice, refusal = Voice.of(session, newsletters[0], request.values.get("language")), None
+    if request.method == "POST":
+        typed, keys = request.form.get("email", ""), request.form.getlist("newsletter")
+        try:
+            request_sign_up(session, typed, keys, voice.say.language, request.remote_addr)
+        except SignUpError as error:
+            refusal = error
+        else:
+            return voice.notice("requested")
+    names = {each.key: name_of(session, each) for each in newsletters}
+    page = voice.page("sign_up", "sign_up", names=names, name=names[newsletters[0].key], refusal=refusal)
+    return page, refusal.status if refusal else 200
+
+
+def confirmation(token: str) -> ResponseReturnValue:
+    sign_up_id = current_links().read_confirmation(token)
+    if sign_up_id is None:
+        return Voice.plain().notice("invalid"), 404
+    session = current_session()
+    if request.method == "POST":
+        land_spooled(session)
+        # Two confirmations for an address, or one beside an import, would each add its user.
+        lock(session, "import users")
+    sign_up = session.get(SignUp, sign_up_id)
+    newsletters = asked_for(session, sign_up) if sign_up else []
+    if sign_up is None or not newsletters:
+        return Voice.plain().notice("expired"), 410
+    voice = Voice.of(session, newsletters[0], sign_up.language)
+    if sign_up.confirmed_at:
+        return voice.notice("used")
+    if request.method != "POST":
+        name = ", ".join(name_of(session, each) for each in newsletters)
+        return voice.page("confirm", "confirm", name=name, address=sign_up.email)
+    return voice.notice("confirmed") if confirm(session, sign_up) else (voice.notice("barred"), 409)
