@@ -44,7 +44,8 @@ def choose(visitor, url):
 
 
 def press_undo(visitor, page, url):
-    form = r'<form method="post"(?: action="([^"]*)")?>\s*<input[^>]*value="([^"]*)">\s*<button[^>]*value="(\w+)">Undo'
+    form = r'<form method="post"(?: action="([^"]*)")?>\s*<input[^>]*value="([^"]*)">'
+    form += r'\s*<button[^>]*value="(\w+)">Undo'
     action, value, choice = re.search(form, page.text).groups()
     return visitor.post(action or url, data={"choice": choice, "value": value})
 
