@@ -1,8 +1,33 @@
-"""Changes to the tables of metrics."""
+"""Layers, holdouts and dropped arms, the treatment that each email got, and what an experiment was for."""
+
+import sqlalchemy as sa
+from alembic import op
+from sqlalchemy.dialects.postgresql import JSONB
 
 revision = "0012"
 down_revision = "0011"
 
+JSON = sa.JSON().with_variant(JSONB(), "postgresql")
+
 
 def upgrade() -> None:
-    pass
+    op.create_table(
+        "routes",
+        sa.Column("id", sa.Integer(), primary_key=True),
+        sa.Column("fingerprint", sa.Text(), nullable=False, unique=True),
+        sa.Column("treatment", JSON, nullable=False),
+    )
+    op.create_table(
+        "route_arms",
+        sa.Column("arm_id", sa.Integer(), sa.ForeignKey("arms.id"), primary_key=True),
+        sa.Column("route_id", sa.Integer(), sa.ForeignKey("routes.id"), primary_key=True),
+    )
+    added = {
+        "experiments": [sa.Column(name, sa.Text()) for name in ("layer", "hypothesis", "conclusion")],
+        "arms": [sa.Column("dropped_at", sa.DateTime(timezone=True)), sa.Column("last_send", sa.Integer())],
+        "deliveries": [sa.Column("route_id", sa.Integer())],
+        "outcomes": [sa.Column("route_id", sa.Integer())],
+    }
+    for table, columns in added.items():
+        for column in columns:
+            op.add_column(table, column)

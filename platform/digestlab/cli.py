@@ -26,6 +26,7 @@ COMMANDS: dict[str, tuple[str, ...]] = {
     "events": ("tracking.commands:events",),
     "experiment": ("experiments.commands:experiment", "results.commands"),
     "export": ("views.commands:export",),
+    "holdout": ("experiments.commands.holdouts:holdout", "results.commands"),
     "import": ("importing.commands:import_",),
     "metric": ("metrics.commands:metric",),
     "newsletter": ("newsletters.commands:newsletter",),

@@ -1,21 +1,25 @@
 from apiflask import APIBlueprint
 from pydantic import BaseModel, ConfigDict, Field, RootModel
-from sqlalchemy import select
+from sqlalchemy import Select
 
 from digestlab.database import current_session
 from digestlab.errors import NotFoundError
-from digestlab.experiments import drafts, lifecycle, rollouts
+from digestlab.experiments import drafts, holdouts, lifecycle, rollouts
 from digestlab.experiments.changes import LONGEST_REASON, require_unstarted
 from digestlab.experiments.check import Check, last_check
-from digestlab.experiments.definition import MOST_ARMS, ArmDefinition, Definition, Name
+from digestlab.experiments.definition import MOST_ARMS, ArmDefinition, Definition, Name, Note
 from digestlab.experiments.description import ExperimentDescription, describe
-from digestlab.experiments.lookup import assignments_of, get_experiment
+from digestlab.experiments.holdouts import HoldoutDefinition, HoldoutDescription
+from digestlab.experiments.lookup import all_experiments, assignments_of, get_arm, get_experiment
 from digestlab.experiments.plan import Plan, plan_of
+from digestlab.experiments.plan_files import from_toml, to_toml
 from digestlab.experiments.planner import Outlook, outlook_of
 from digestlab.experiments.tables import Assignment, Experiment
-from digestlab.experiments.tasks import launch
+from digestlab.experiments.tasks import launch, launch_holdout
+from digestlab.experiments.treatments import PARTS
 from digestlab.jobs.api import JobOut, describe_job
 from digestlab.results.snapshots import roll_out_arm
+from digestlab.sending.set_up import require_sendable_arms
 from digestlab.tracking.outcomes import settle
 from digestlab.web.paging import PageQuery, page_of
 from digestlab_analysis.replay import MOST_RUNS
@@ -76,6 +80,44 @@ class RolloutIn(BaseModel):
     reason: str | None = Field(
         None, max_length=LONGEST_REASON, description="Needed unless the verdict is to ship this arm."
     )
+    parts: list[str] = Field([], description=f"Only these, of: {', '.join(PARTS)}.")
+
+
+class PartsQuery(BaseModel):
+    part: str | None = Field(None, description="Undo this part alone.")
+
+
+class RampIn(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    share: float = Field(gt=0, le=1)
+
+
+class DropIn(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    arm: Name
+    reason: Note | None = None
+
+
+class DetailsIn(BaseModel):
+    """A field that is left out, or null, stays as it is, and an empty one is cleared."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    hypothesis: Note | None = None
+    conclusion: Note | None = None
+    layer: Note | None = Field(None, description="Up to the start. Another layer discards the groups.")
+
+
+class PlanFile(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    toml: str
+
+
+class HoldoutList(BaseModel):
+    items: list[HoldoutDescription]
 
 
 @api.get("/experiments")
@@ -84,7 +126,7 @@ class RolloutIn(BaseModel):
 def index(query_data: PageQuery) -> ExperimentPage:
     """List the experiments, newest first."""
     session = current_session()
-    page = page_of(session, select(Experiment), Experiment.id, newest_first=True, asked=query_data)
+    page = page_of(session, all_experiments(), Experiment.id, newest_first=True, asked=query_data)
     return ExperimentPage(items=[describe(session, experiment) for experiment in page.items], next=page.next)
 
 
@@ -182,10 +224,11 @@ def redraw(key: str) -> JobOut:
 @api.output(AssignmentPage)
 def assignments(key: str, query_data: PageQuery) -> AssignmentPage:
     """List each user's arm."""
-    session = current_session()
-    page = page_of(
-        session, assignments_of(get_experiment(session, key)), Assignment.user_id, asked=query_data
-    )
+    return _assignment_page(assignments_of(get_experiment(current_session(), key)), query_data)
+
+
+def _assignment_page(query: Select[str, str], asked: PageQuery) -> AssignmentPage:
+    page = page_of(current_session(), query, Assignment.user_id, asked=asked)
     return AssignmentPage(
         items=[AssignmentOut(user_id=row.user_id, arm=row.arm) for row in page.items], next=page.next
     )
@@ -217,6 +260,7 @@ def start(key: str, json_data: StartIn) -> JobOut:
     session = current_session()
     experiment = get_experiment(session, key)
     require_unstarted(experiment, "it can't start again")
+    require_sendable_arms(session, experiment)
     return describe_job(launch(session, experiment, "start", override=json_data.override))
 
 
@@ -236,15 +280,102 @@ def stop(key: str) -> ExperimentDescription:
 def roll_out(key: str, json_data: RolloutIn) -> ExperimentDescription:
     """Make an arm the default, and stop the experiment."""
     session = current_session()
-    roll_out_arm(session, key, json_data.arm, json_data.reason)
+    roll_out_arm(session, key, json_data.arm, json_data.reason, json_data.parts)
     return describe(session, get_experiment(session, key))
 
 
 @api.delete("/experiments/<key>/rollout")
+@api.input(PartsQuery, location="query")
 @api.output(ExperimentDescription)
-def undo_rollout(key: str) -> ExperimentDescription:
+def undo_rollout(key: str, query_data: PartsQuery) -> ExperimentDescription:
     """Bring back the default from before this experiment's rollout."""
     session = current_session()
     experiment = get_experiment(session, key)
-    rollouts.undo_rollout(session, experiment)
+    rollouts.undo_rollout(session, experiment, [query_data.part] if query_data.part else [])
     return describe(session, experiment)
+
+
+@api.patch("/experiments/<key>")
+@api.input(DetailsIn)
+@api.output(ExperimentDescription)
+def change_details(key: str, json_data: DetailsIn) -> ExperimentDescription:
+    """Write the hypothesis or the conclusion, or change the layer."""
+    session = current_session()
+    experiment = get_experiment(session, key)
+    lifecycle.write_notes(session, experiment, json_data.hypothesis, json_data.conclusion)
+    if json_data.layer is not None:
+        drafts.move_to_layer(session, experiment, json_data.layer or None)
+    return describe(session, experiment)
+
+
+@api.post("/experiments/<key>/ramp")
+@api.input(RampIn)
+@api.output(JobOut, status_code=202)
+def ramp(key: str, json_data: RampIn) -> JobOut:
+    """Let more of the audience in, at the same weights."""
+    session = current_session()
+    return describe_job(launch(session, get_experiment(session, key), "ramp", share=json_data.share))
+
+
+@api.post("/experiments/<key>/drop")
+@api.input(DropIn)
+@api.output(ExperimentDescription)
+def drop(key: str, json_data: DropIn) -> ExperimentDescription:
+    """End one arm. Its users get the default."""
+    session = current_session()
+    experiment = get_experiment(session, key)
+    lifecycle.drop(session, get_arm(experiment, json_data.arm), json_data.reason)
+    return describe(session, experiment)
+
+
+@api.get("/experiments/<key>/file")
+@api.output(PlanFile)
+def show_plan_file(key: str) -> PlanFile:
+    """Read an experiment's arms and plan as TOML."""
+    return PlanFile(toml=to_toml(current_session(), get_experiment(current_session(), key)))
+
+
+@api.post("/plan-files")
+@api.input(PlanFile)
+@api.output(ExperimentDescription, status_code=201)
+def create_from_file(json_data: PlanFile) -> ExperimentDescription:
+    """Create an experiment, as a draft, from TOML."""
+    session = current_session()
+    return describe(
+        session, drafts.create_experiment(session, from_toml(json_data.toml.encode(errors="replace")))
+    )
+
+
+@api.get("/holdouts")
+@api.output(HoldoutList)
+def list_holdouts() -> HoldoutList:
+    """List the holdouts, newest first."""
+    session = current_session()
+    return HoldoutList(
+        items=[holdouts.describe_holdout(session, each) for each in holdouts.all_holdouts(session)]
+    )
+
+
+@api.post("/holdouts")
+@api.input(HoldoutDefinition)
+@api.output(JobOut, status_code=202)
+def create_holdout(json_data: HoldoutDefinition) -> JobOut:
+    """Hold a share of the users out of every experiment and rollout."""
+    return describe_job(launch_holdout(current_session(), json_data))
+
+
+@api.get("/holdouts/<key>/assignments")
+@api.input(PageQuery, location="query")
+@api.output(AssignmentPage)
+def list_held_out(key: str, query_data: PageQuery) -> AssignmentPage:
+    """List the users who are held out."""
+    return _assignment_page(holdouts.members_of(holdouts.get_holdout(current_session(), key)), query_data)
+
+
+@api.post("/holdouts/<key>/end")
+@api.output(HoldoutDescription)
+def end_holdout(key: str) -> HoldoutDescription:
+    """Free a holdout's users."""
+    session = current_session()
+    lifecycle.stop(session, holdout := holdouts.get_holdout(session, key))
+    return holdouts.describe_holdout(session, holdout)

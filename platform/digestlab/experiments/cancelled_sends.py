@@ -9,9 +9,10 @@ from digestlab.audit.log import record
 from digestlab.database.dialects import lock
 from digestlab.experiments.changes import exclusive_change
 from digestlab.experiments.lookup import audit_subject
+from digestlab.experiments.routing import counts_for
 from digestlab.experiments.tables import Assignment, DiscountedSend, Experiment, StoredLook
 from digestlab.record.sends import SENDS_LOCK
-from digestlab.record.tables import Delivery, DeliveryState, ExperimentSend, Send, SendState
+from digestlab.record.tables import WITHHELD, Delivery, DeliveryState, ExperimentSend, Send, SendState
 from digestlab_analysis.sample_ratio import SAMPLE_RATIO_ALPHA, check_sample_ratio
 
 
@@ -49,8 +50,12 @@ def _cancelled(session: Session, experiment: Experiment) -> list[tuple[Send, int
 def _reach(session: Session, experiment: Experiment, send: Send) -> tuple[list[int], list[int]]:
     """For each arm that has any, the emails that left and those that were to."""
     counts = select(func.count().filter(Delivery.state == DeliveryState.SENT), func.count())
-    ours = Delivery.send_id == send.id, Delivery.arm_id.in_([arm.id for arm in experiment.arms])
-    rows = session.execute(counts.where(*ours).group_by(Delivery.arm_id)).all()
+    counts = counts.where(Delivery.send_id == send.id, func.coalesce(Delivery.error, "") != WITHHELD)
+    each = (
+        session.execute(counts.where(counts_for(session, Delivery, [arm.id]))).one()
+        for arm in experiment.live_arms
+    )
+    rows = [row for row in each if row[1]]
     return [row[0] for row in rows], [row[1] for row in rows]
 
 

@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Self
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 from sqlalchemy.orm import Session
 
 from digestlab.errors import InputError
+from digestlab.experiments.changes import LONGEST_REASON
 from digestlab.experiments.plan import Plan
 from digestlab.experiments.tables import Arm, ExperimentKind
-from digestlab.experiments.treatments import Treatment
+from digestlab.experiments.treatments import EmailOptions, Treatment
 from digestlab.quotations.models import require_model
-from digestlab.recommending.recipes import make_recipe
+from digestlab.recommending.recipes import make_recipe, recipe_names
 
+DEFAULT, NO_EMAIL = "default", "no-email"
 MOST_ARMS = 20
 LARGEST_SEED = 2**53 - 1  # The largest integer that every JSON reader keeps exact.
 NAME_PATTERN = r"^\w[\w.-]*$"
@@ -21,7 +24,11 @@ ARM_SYNTAX = re.compile(
     r"(?P<name>[^=]+)=(?P<recommender>[^+:]+)(?:\+(?P<quotation_model>[^:]+))?(?::(?P<weight>.+))?"
 )
 
+Model = TypeVar("Model", bound=BaseModel)
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN, max_length=64)]
+Note = Annotated[
+    str, StringConstraints(pattern=r"^[^\x00]*$", max_length=LONGEST_REASON, strip_whitespace=True)
+]
 Reference = Annotated[str, StringConstraints(pattern=r"^[^\x00]+$", max_length=200)]
 
 
@@ -29,33 +36,60 @@ class ArmDefinition(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
 
     name: Name
-    recommender: Reference
+    recommender: Reference = DEFAULT
+    """`default` leaves it as it is for everyone else, and `no-email` sends nothing."""
+
     weight: float | None = Field(default=None, ge=1e-6, le=1e9)
     """In any unit. With none on any arm the split is even, or that of the reused groups."""
     settings: dict[str, Any] = {}
     """The recommender's settings that this arm changes."""
     quotation_model: Reference | None = None
+    email: EmailOptions = EmailOptions()
 
     @classmethod
     def of(cls, arm: Arm, **more: Any) -> Self:
-        recipe = arm.treatment.recipe
-        values = {"recommender": recipe.name, "settings": recipe.settings if recipe.recommender else {}}
-        return cls(
-            name=arm.name, weight=arm.weight, **arm.treatment.model_dump(exclude={"recipe"}) | values | more
-        )
+        treatment, recipe = arm.treatment, arm.treatment.recipe
+        values = {
+            "recommender": NO_EMAIL if treatment.mailing is False else recipe.name if recipe else DEFAULT,
+            "settings": recipe.settings
+            if recipe and recipe.recommender and treatment.mailing is not False
+            else {},
+            "quotation_model": treatment.quotation_model,
+            "email": treatment.email,
+        }
+        return cls(name=arm.name, weight=arm.weight, **values | more)
 
     def treatment(self, session: Session) -> Treatment:
         if self.quotation_model:
             require_model(self.quotation_model)
-        recipe = make_recipe(session, self.recommender, self.settings)
-        return Treatment(recipe=recipe, quotation_model=self.quotation_model)
+        if self.email.templates and not Path(self.email.templates).expanduser().is_dir():
+            raise InputError(f"The templates of the arm “{self.name}” name no folder.")
+        folder = self.email.templates and str(Path(self.email.templates).expanduser().absolute())
+        own = Treatment(
+            quotation_model=self.quotation_model, email=self.email.model_copy(update={"templates": folder})
+        )
+        own.settings()  # Refuses a subject that is no template.
+        # A team's own recommender keeps either name.
+        if self.recommender not in (DEFAULT, NO_EMAIL) or self.recommender in recipe_names(session):
+            return own.model_copy(update={"recipe": make_recipe(session, self.recommender, self.settings)})
+        if self.settings:
+            raise InputError(
+                f"The arm “{self.name}” names no recommender, so it can't change one's settings."
+            )
+        return own.model_copy(update={"mailing": False}) if self.recommender == NO_EMAIL else own
 
 
 class Definition(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     key: Name
+    hypothesis: Note | None = None
+    """What you expect, and why. It is frozen at the start."""
+
     kind: ExperimentKind = ExperimentKind.AB
+    layer: Name | None = None
+    """Experiments in different layers run on the same users. Those with none exclude each other."""
+
     newsletter: Name | None = None
     """Its key, if it is not the default one."""
     arms: list[ArmDefinition] = Field(min_length=2, max_length=MOST_ARMS)
@@ -68,6 +102,8 @@ class Definition(BaseModel):
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
+        if self.kind is ExperimentKind.HOLDOUT:
+            raise ValueError("A holdout has no arms, and is made on its own")
         if len({arm.name for arm in self.arms}) < len(self.arms):
             raise ValueError("Each arm needs a name of its own")
         if len({arm.weight is None for arm in self.arms}) > 1:
@@ -79,24 +115,27 @@ class Definition(BaseModel):
                 )
             if self.arms[0].quotation_model != self.arms[1].quotation_model:
                 raise ValueError("Interleaving can't compare quotation models: both arms share one email")
+            if self.arms[0].email != self.arms[1].email or NO_EMAIL in (arm.recommender for arm in self.arms):
+                raise ValueError("Interleaving compares recommenders alone: both arms share one email")
             if self.groups_from:
                 raise ValueError("Interleaving has no groups, so it can't reuse any")
         return self
 
 
 def define(**values: Any) -> Definition:
-    """A definition from typed text, or an `InputError` that says what is wrong with it."""
+    return validated(Definition, values)
+
+
+def validated(kind: type[Model], values: Mapping[str, Any]) -> Model:
+    """A model from typed text, or an `InputError` that says what is wrong with it."""
     try:
-        return Definition.model_validate(values)
+        return kind.model_validate(values)
     except ValidationError as error:
         raise InputError(_explain(error)) from None
 
 
 def revise_plan(plan: Plan, changes: Mapping[str, Any]) -> Plan:
-    try:
-        return Plan.model_validate({**plan.model_dump(exclude_unset=True), **changes})
-    except ValidationError as error:
-        raise InputError(_explain(error)) from None
+    return validated(Plan, {**plan.model_dump(exclude_unset=True), **changes})
 
 
 def parse_pair(text: str, form: str) -> tuple[str, str]:
@@ -135,6 +174,8 @@ def _explain(error: ValidationError) -> str:
         if fault["type"] == "string_pattern_mismatch":
             marks = "_ . -" if fault["ctx"]["pattern"] == NAME_PATTERN else "_"
             message = f"“{fault['input']}” is not a name, which has letters, digits and {marks} only"
+        elif fault["type"] == "extra_forbidden" and "email" in fault["loc"]:
+            message = f"The email's options are {', '.join(EmailOptions.model_fields)}"
         elif fault["type"] == "too_short" and fault["loc"] == ("arms",):
             place, message = "", "An experiment needs at least two arms"
         sentences.append(f"{place.replace('arms ', 'arm ')}: {message}." if place else f"{message}.")

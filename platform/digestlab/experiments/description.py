@@ -6,15 +6,18 @@ from pydantic import BaseModel
 from sqlalchemy.orm import Session
 
 from digestlab.experiments.definition import ArmDefinition
+from digestlab.experiments.layers import clashes
 from digestlab.experiments.plan import Plan, plan_of
 from digestlab.experiments.rollouts import default_reach
 from digestlab.experiments.routing import rolled_out_arm
-from digestlab.experiments.tables import Experiment, ExperimentKind, ExperimentState
+from digestlab.experiments.tables import Arm, Experiment, ExperimentKind, ExperimentState
 from digestlab.experiments.warnings import plan_warnings
 
 
 class ArmDescription(ArmDefinition):
     users: int
+    dropped_at: datetime | None
+    in_words: str
 
 
 class ExperimentDescription(BaseModel):
@@ -22,6 +25,9 @@ class ExperimentDescription(BaseModel):
 
     key: str
     newsletter: str
+    layer: str | None
+    hypothesis: str | None
+    conclusion: str | None
     kind: ExperimentKind
     state: ExperimentState
     arms: list[ArmDescription]
@@ -41,15 +47,17 @@ def describe(session: Session, experiment: Experiment) -> ExperimentDescription:
     rolled_out, warnings = rolled_out_arm(session, experiment), plan_warnings(experiment)
     if rolled_out and not (reach := default_reach(session, experiment)).users:
         warnings.append(f"“{rolled_out}” is the default. {reach}")
+    if not experiment.has_started:
+        warnings += clashes(session, experiment)
     return ExperimentDescription(
         key=experiment.key,
         newsletter=experiment.newsletter.key,
+        layer=experiment.layer,
+        hypothesis=experiment.hypothesis,
+        conclusion=experiment.conclusion,
         kind=experiment.kind,
         state=experiment.state,
-        arms=[
-            ArmDescription.of(arm, users=arm.users, settings=arm.treatment.recipe.settings)
-            for arm in experiment.arms
-        ],
+        arms=[_described(arm) for arm in experiment.arms],
         plan=plan_of(experiment),
         groups_from=experiment.groups_from.key if experiment.groups_from else None,
         seed=experiment.seed,
@@ -60,4 +68,11 @@ def describe(session: Session, experiment: Experiment) -> ExperimentDescription:
         started_at=experiment.started_at,
         stopped_at=experiment.stopped_at,
         warnings=warnings,
+    )
+
+
+def _described(arm: Arm) -> ArmDescription:
+    settings = arm.treatment.recipe.settings if arm.treatment.recipe else {}
+    return ArmDescription.of(
+        arm, users=arm.users, settings=settings, dropped_at=arm.dropped_at, in_words=str(arm.treatment)
     )

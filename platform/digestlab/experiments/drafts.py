@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import exists, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from digestlab import clock
@@ -19,13 +19,13 @@ from digestlab.experiments.lookup import audit_subject, get_experiment
 from digestlab.experiments.plan import Plan, metrics_of, plan_of, read_margin
 from digestlab.experiments.tables import Arm, Experiment, ExperimentKind, ExperimentState
 from digestlab.metrics.definitions import delete_metric
+from digestlab.metrics.registry import all_metrics
 from digestlab.newsletters.lookup import get_newsletter
 
 
 def create_experiment(session: Session, definition: Definition) -> Experiment:
     with exclusive_change(session):
-        if session.scalar(select(exists().where(Experiment.key == definition.key))):
-            raise ConflictError(f"There is already an experiment “{definition.key}”.")
+        require_free_key(session, definition.key)
         source = get_experiment(session, definition.groups_from) if definition.groups_from else None
         plan = _checked_plan(session, definition.plan, source, definition.kind)
         newsletter = get_newsletter(
@@ -43,6 +43,8 @@ def create_experiment(session: Session, definition: Definition) -> Experiment:
             key=definition.key,
             kind=definition.kind,
             newsletter=newsletter,
+            layer=definition.layer or (source.layer if source else None),
+            hypothesis=definition.hypothesis or None,
             seed=secrets.randbelow(LARGEST_SEED) if definition.seed is None else definition.seed,
             plan=plan.model_dump(mode="json"),
             groups_from_id=source.id if source else None,
@@ -50,6 +52,7 @@ def create_experiment(session: Session, definition: Definition) -> Experiment:
             arms=_arms(session, definition, weights_of(definition, source)),
         )
         session.add(experiment)
+        _require_fair_metric(session, experiment)
         record(
             session,
             "created",
@@ -59,6 +62,28 @@ def create_experiment(session: Session, definition: Definition) -> Experiment:
         )
     session.expire_all()  # The source has a follow-up now.
     return experiment
+
+
+def require_free_key(session: Session, key: str) -> None:
+    if taken := session.scalar(select(Experiment).filter_by(key=key)):
+        raise ConflictError(
+            f"There is already {'a holdout' if taken.is_holdout else 'an experiment'} “{key}”."
+        )
+
+
+def move_to_layer(session: Session, experiment: Experiment, layer: str | None) -> bool:
+    """Says whether that cost the groups, which were drawn from the users who were free in the old layer."""
+    with exclusive_change(session):
+        if layer == experiment.layer:
+            return False
+        require_unstarted(experiment, "its layer is frozen")
+        define(key=experiment.key, arms=[ArmDefinition.of(arm) for arm in experiment.arms], layer=layer)
+        if regroups := experiment.state is ExperimentState.ALLOCATED:
+            require_no_follow_up(experiment, "its layer can't change")
+            discard_groups(session, experiment)
+        experiment.layer = layer
+        record(session, "changed the layer", audit_subject(experiment), layer=layer)
+    return regroups
 
 
 def change_draft(
@@ -94,6 +119,7 @@ def change_draft(
         if list(map(_fields, revised)) != list(map(_fields, experiment.arms)):
             changed["arms"] = _in_words(revised)
             _replace_arms(session, experiment, revised)
+        _require_fair_metric(session, experiment)
         if changed:
             experiment.last_replay = None
             action = "changed the plan and discarded the groups" if regroups else "changed the plan"
@@ -118,6 +144,18 @@ def remove_metric(session: Session, key: str) -> None:
         delete_metric(session, key)
 
 
+def _require_fair_metric(session: Session, experiment: Experiment) -> None:
+    metric = metrics_of(session, plan := plan_of(experiment))[plan.metric]
+    if experiment.mails_unevenly and metric.per:
+        fair = ", ".join(
+            each.key for each in all_metrics(session).values() if not each.per and each.margin is None
+        )
+        raise InputError(
+            f"The arms get different numbers of emails, so a figure per email such as the {metric.label} "
+            f"would mislead. Choose a primary metric per user: {fair}."
+        )
+
+
 def _basis(plan: Plan, arms: Sequence[Arm]) -> tuple[Any, ...]:
     split = [round(arm.weight / sum(each.weight for each in arms), 9) for arm in arms]
     return plan.audience, plan.share, plan.covariates, plan.segments, split
@@ -128,7 +166,7 @@ def _fields(arm: Arm) -> dict[str, Any]:
 
 
 def _in_words(arms: Sequence[Arm]) -> list[str]:
-    return [f"{arm.name}={arm.treatment.recipe.name}:{arm.weight:g}" for arm in arms]
+    return [f"{arm.name}={arm.treatment}:{arm.weight:g}" for arm in arms]
 
 
 def _replace_arms(session: Session, experiment: Experiment, revised: Sequence[Arm]) -> None:

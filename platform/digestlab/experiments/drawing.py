@@ -11,6 +11,7 @@ from digestlab import clock
 from digestlab.audience.attributes import attribute
 from digestlab.audience.tables import User
 from digestlab.database.bulk import copy_in, copy_out, refresh_statistics
+from digestlab.experiments.layers import neighbours
 from digestlab.experiments.lineage import ancestry, history_cutoff
 from digestlab.experiments.plan import plan_of
 from digestlab.experiments.tables import Arm, Assignment, Experiment
@@ -41,7 +42,9 @@ def assign(
     fresh = users["position"].isna()
     if fresh.any():
         placed = experiment.users + int((~fresh).sum())
-        users.loc[fresh, "position"], strata = _draw(experiment, users[fresh], placed)
+        users.loc[fresh, "position"], strata = _draw(
+            experiment, users[fresh], placed, _other_arms(session, experiment, users.index[fresh])
+        )
         # Strata of two draws are unrelated. A few late joiners share one; a crowd is worth its own.
         last = session.scalar(select(func.max(Assignment.stratum)).filter_by(experiment_id=experiment.id))
         first = np.nanmax([last or 0, users["stratum"].max()]) + 1 if placed else 0
@@ -91,18 +94,32 @@ def _earlier_groups(session: Session, experiment: Experiment) -> pd.DataFrame:
     return copy_out(session, query).drop_duplicates("user_id").set_index("user_id")
 
 
-def _draw(experiment: Experiment, users: pd.DataFrame, placed: int) -> tuple[np.ndarray, np.ndarray]:
+def _other_arms(session: Session, experiment: Experiment, ids: pd.Index) -> list[np.ndarray]:
+    """For each experiment of another layer, these users' arms in it, or 0."""
+    among = select(Assignment.user_id, Assignment.arm_id).where(
+        Assignment.user_id.between(int(ids.min()), int(ids.max()))
+    )
+    tables = (
+        copy_out(session, among.filter_by(experiment_id=other.id))
+        for other in neighbours(session, experiment)
+    )
+    return [table.set_index("user_id")["arm_id"].reindex(ids, fill_value=0).to_numpy() for table in tables]
+
+
+def _draw(
+    experiment: Experiment, users: pd.DataFrame, placed: int, other_arms: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    covariates = [pd.factorize(users[_column(name)], sort=True)[0] for name in plan_of(experiment).covariates]
     allocation = allocate(
-        [arm.weight for arm in experiment.arms],
+        [arm.weight for arm in experiment.live_arms],
         users["past_delivered"],
         users["past_opened"],
         users["past_clicked"],
-        [pd.factorize(users[_column(name)], sort=True)[0] for name in plan_of(experiment).covariates],
+        [*other_arms, *covariates],
         seed=[_entropy(experiment), experiment.redraws, placed],
     )
-    return np.zeros_like(
-        allocation.arms
-    ) if experiment.is_interleaving else allocation.arms, allocation.strata
+    positions = np.array([0 if experiment.is_interleaving else arm.position for arm in experiment.live_arms])
+    return positions[allocation.arms], allocation.strata
 
 
 def _store(

@@ -9,7 +9,7 @@ from digestlab.audience.attributes import attribute, is_in
 from digestlab.audience.tables import User
 from digestlab.errors import InputError
 from digestlab.experiments.plan import Plan
-from digestlab.experiments.tables import Assignment, Experiment
+from digestlab.experiments.tables import Arm, Assignment, Experiment
 from digestlab.newsletters.audiences import receives
 from digestlab.newsletters.tables import Newsletter
 
@@ -21,6 +21,14 @@ def is_in_audience(session: Session, plan: Plan, newsletter: Newsletter) -> Colu
 def is_assigned_in(experiments: Collection[Experiment]) -> ColumnElement[bool]:
     ids = [experiment.id for experiment in experiments]
     return exists().where(Assignment.user_id == User.id, Assignment.experiment_id.in_(ids)).correlate(User)
+
+
+def is_assigned_to(arms: Collection[Arm]) -> ColumnElement[bool]:
+    theirs = (
+        Assignment.experiment_id.in_({arm.experiment_id for arm in arms}),
+        Assignment.arm_id.in_([arm.id for arm in arms]),
+    )
+    return exists().where(Assignment.user_id == User.id, *theirs).correlate(User)
 
 
 def require_attributes(session: Session, names: Iterable[str]) -> None:

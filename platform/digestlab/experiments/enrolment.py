@@ -13,10 +13,10 @@ from digestlab.experiments.changes import exclusive_change, require_no_follow_up
 from digestlab.experiments.check import check_and_keep
 from digestlab.experiments.drawing import assign
 from digestlab.experiments.eligibility import is_assigned_in, is_in_audience
-from digestlab.experiments.lineage import family
+from digestlab.experiments.layers import is_held_out, rivals
 from digestlab.experiments.lookup import audit_subject, sends_made
 from digestlab.experiments.plan import plan_of
-from digestlab.experiments.routing import running_experiments
+from digestlab.experiments.routing import running_experiments, running_holdouts
 from digestlab.experiments.tables import Assignment, Experiment, ExperimentState
 from digestlab.progress import Progress, silent
 from digestlab.tracking.outcomes import settle
@@ -62,7 +62,7 @@ def redraw(session: Session, experiment: Experiment, progress: Progress = silent
 def enrol_late_joiners(session: Session, progress: Progress = silent) -> None:
     """Take in late joiners before a real send, and note that the groups' treatment has begun."""
     settle(session, progress)
-    for experiment in running_experiments(session):
+    for experiment in (*running_holdouts(session), *running_experiments(session)):
         discount_cancelled_sends(session, experiment)
         with exclusive_change(session):
             if experiment.state is ExperimentState.RUNNING:
@@ -72,9 +72,12 @@ def enrol_late_joiners(session: Session, progress: Progress = silent) -> None:
 
 def enrol(session: Session, experiment: Experiment, progress: Progress) -> int:
     """Assign whoever is free and in the audience, within the caller's `exclusive_change`."""
-    who = _in_audience(session, experiment) & ~is_assigned_in([experiment, *rivals(session, experiment)])
+    for holdout in () if experiment.is_holdout else running_holdouts(session, experiment.newsletter):
+        enrol(session, holdout, progress)  # Holdouts draw first, or no newcomer would ever be held out.
+    free = ~is_assigned_in([experiment, *rivals(session, experiment)]) & ~is_held_out(session, experiment)
+    who = _in_audience(session, experiment) & free
     added = assign(session, experiment, who, sends_made(session, experiment) + 1, progress)
-    if not experiment.users:
+    if not experiment.users and not experiment.is_holdout:
         raise ConflictError(_why_nobody(session, experiment))
     if added:
         action = "allocated" if experiment.state is ExperimentState.DRAFT else "took in late joiners"
@@ -90,14 +93,6 @@ def discard_groups(session: Session, experiment: Experiment) -> None:
         arm.users = 0
     experiment.state, experiment.last_check = ExperimentState.DRAFT, None
     experiment.redraws += 1
-
-
-def rivals(session: Session, experiment: Experiment) -> list[Experiment]:
-    """The running experiments whose users it can't have. A follow-up may be made while its source runs."""
-    allowed = [experiment] if experiment.has_started else family(experiment)
-    return [
-        running for running in running_experiments(session, experiment.newsletter) if running not in allowed
-    ]
 
 
 def _in_audience(session: Session, experiment: Experiment) -> ColumnElement[bool]:
@@ -121,5 +116,6 @@ def _enrol_and_check(session: Session, experiment: Experiment, progress: Progres
 def _why_nobody(session: Session, experiment: Experiment) -> str:
     if _held_elsewhere(session, experiment):
         keys = ", ".join(f"“{rival.key}”" for rival in rivals(session, experiment))
-        return f"No user is free: a user is in one running experiment at a time. Stop {keys} first."
+        advice = f"Stop {keys} first, or put this one in another layer."
+        return f"No user is free: a user is in one running experiment at a time. {advice}"
     return f"No subscribed user falls in the audience of “{experiment.key}”. Import users, or widen it."

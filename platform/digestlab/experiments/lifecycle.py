@@ -1,14 +1,14 @@
-"""Start and stop an experiment."""
+"""Start an experiment, ramp it up, drop an arm, and stop it."""
 
 from datetime import datetime
+from urllib.parse import quote
 
 from sqlalchemy import func, or_, select, update
 from sqlalchemy.orm import Session
 
 from digestlab import clock, formats
-from digestlab.audience.tables import User
 from digestlab.audit.log import record
-from digestlab.errors import ConflictError
+from digestlab.errors import ConflictError, InputError
 from digestlab.experiments.changes import (
     ReasonNeededError,
     exclusive_change,
@@ -17,16 +17,22 @@ from digestlab.experiments.changes import (
 )
 from digestlab.experiments.check import Check, check_and_keep
 from digestlab.experiments.drawing import PAST_COUNTS
-from digestlab.experiments.eligibility import is_assigned_in
 from digestlab.experiments.enrolment import enrol
+from digestlab.experiments.freezing import frozen
+from digestlab.experiments.layers import require_room
 from digestlab.experiments.lineage import history_cutoff
-from digestlab.experiments.lookup import audit_subject
-from digestlab.experiments.routing import running_experiments
-from digestlab.experiments.tables import Assignment, Experiment, ExperimentState
+from digestlab.experiments.lookup import audit_subject, sends_made
+from digestlab.experiments.plan import plan_of
+from digestlab.experiments.tables import Arm, Assignment, Experiment, ExperimentState
+from digestlab.mail.notices import alert_admins
 from digestlab.newsletters.settings import settings_of
 from digestlab.progress import Progress, silent
 from digestlab.record.history import counts_by_user, past_deliveries
+from digestlab.record.tables import ExperimentSend, Send, SendState
+from digestlab.settings import current_settings
 from digestlab.tracking.outcomes import settle
+
+_UNDER_WAY = (SendState.SENDING, SendState.PAUSED, SendState.HELD)
 
 
 def start(
@@ -43,14 +49,16 @@ def start(
     override = stated_reason(override)
     settle(session, progress)
     require_unstarted(experiment, "it can't start again")
-    _require_free_users(session, experiment)
+    require_room(session, experiment)
     # Fitting is slow and commits, so it comes before the lock, and both conditions are tested again under it.
     with settings_of(experiment.newsletter):
-        treatments = [arm.treatment.frozen(session, as_of, progress) for arm in experiment.arms]
+        treatments = [
+            frozen(session, arm.treatment, experiment.parts, as_of, progress) for arm in experiment.arms
+        ]
     with exclusive_change(session):
         require_unstarted(experiment, "it can't start again")
         enrol(session, experiment, progress)
-        _require_free_users(session, experiment)
+        require_room(session, experiment)
         progress("Checking the groups")
         check = check_and_keep(session, experiment)
         if check.balanced is not False or override:
@@ -72,31 +80,83 @@ def start(
 def stop(session: Session, experiment: Experiment) -> None:
     """Free the users. Opens and clicks go on counting until each send's attribution window closes."""
     with exclusive_change(session):
-        if experiment.state is not ExperimentState.RUNNING:
-            raise ConflictError(f"“{experiment.key}” is not running: it is {experiment.state}.")
+        _require_running(experiment)
         mark_stopped(session, experiment)
+
+
+def ramp(session: Session, experiment: Experiment, share: float, progress: Progress = silent) -> int:
+    """Let more of the audience in, at the same weights, and say how many. Nobody moves."""
+    settle(session, progress)
+    with exclusive_change(session):
+        _require_running(experiment)
+        plan = plan_of(experiment)
+        if not plan.share < share <= 1:
+            raise InputError(
+                f"“{experiment.key}” has {100 * plan.share:g}% of its audience. A ramp goes up from there, "
+                "to 100% at most, since no user is ever taken out."
+            )
+        experiment.plan = experiment.plan | {"share": share}
+        record(session, "ramped up", audit_subject(experiment), share=share, earlier=plan.share)
+        added = enrol(session, experiment, progress)
+    announce(
+        session, experiment, f"is ramped up to {100 * share:g}% of its audience", f"Users added: {added:,}."
+    )
+    return added
+
+
+def drop(session: Session, arm: Arm, reason: str | None = None) -> None:
+    """End one arm. Its users get the default, and its figures stay those of the sends that are over."""
+    experiment, reason = arm.experiment, stated_reason(reason)
+    with exclusive_change(session):
+        _require_running(experiment)
+        if arm.dropped_at:
+            raise ConflictError(f"“{arm.name}” is dropped already.")
+        if not arm.position or len(experiment.live_arms) <= 2:
+            raise ConflictError(
+                f"Without “{arm.name}” there would be no comparison. Stop “{experiment.key}” instead."
+            )
+        unfinished = select(func.min(ExperimentSend.number) - 1).join(Send)
+        unfinished = unfinished.where(
+            ExperimentSend.experiment_id == experiment.id, Send.state.in_(_UNDER_WAY)
+        )
+        last = session.scalar(unfinished)
+        arm.dropped_at, arm.last_send = clock.now(), sends_made(session, experiment) if last is None else last
+        record(session, "dropped an arm", audit_subject(experiment), arm=arm.name, reason=reason)
+    announce(session, experiment, f"has dropped {arm.name}", f"Its users get the default. {reason or ''}")
+
+
+def write_notes(
+    session: Session, experiment: Experiment, hypothesis: str | None, conclusion: str | None
+) -> None:
+    """None leaves one as it is. The hypothesis is frozen with the plan."""
+    for name, text in (("hypothesis", hypothesis), ("conclusion", conclusion)):
+        if text is not None and (note := stated_reason(text)) != getattr(experiment, name):
+            if name == "hypothesis":
+                require_unstarted(experiment, "its hypothesis is frozen")
+            elif not experiment.has_started:
+                raise ConflictError(f"“{experiment.key}” has not started, so there is nothing to conclude.")
+            setattr(experiment, name, note)
+            record(session, f"wrote the {name}", audit_subject(experiment), text=note)
+
+
+def announce(session: Session, experiment: Experiment, news: str, text: str) -> None:
+    link = f"{current_settings().base_url}/experiments/{quote(experiment.key)}"
+    alert_admins(
+        session,
+        f"experiment {experiment.id} {news}",
+        f"{experiment.key} {news}",
+        f"{text.strip()}\n\n{link}\n",
+    )
+
+
+def _require_running(experiment: Experiment) -> None:
+    if experiment.state is not ExperimentState.RUNNING:
+        raise ConflictError(f"“{experiment.key}” is not running: it is {experiment.state}.")
 
 
 def mark_stopped(session: Session, experiment: Experiment) -> None:
     experiment.state, experiment.stopped_at = ExperimentState.STOPPED, clock.now()
     record(session, "stopped", audit_subject(experiment))
-
-
-def _require_free_users(session: Session, experiment: Experiment) -> None:
-    for other in running_experiments(session, experiment.newsletter):
-        in_both = (
-            select(func.count())
-            .select_from(User)
-            .where(is_assigned_in([experiment]), is_assigned_in([other]))
-        )
-        if shared := session.scalar(in_both):
-            advice = (
-                "" if experiment.groups_from else ", or draw the groups again from the users who are free"
-            )
-            raise ConflictError(
-                f"{shared:,} of the users of “{experiment.key}” are in “{other.key}”, and a user is in one "
-                f"running experiment at a time. Stop “{other.key}” first{advice}."
-            )
 
 
 def _renew_covariates(session: Session, experiment: Experiment) -> None:

@@ -7,13 +7,18 @@ from digestlab.audience.tables import User
 from digestlab.audit.log import history_of
 from digestlab.audit.tables import AuditEntry
 from digestlab.errors import NotFoundError
-from digestlab.experiments.tables import Arm, Assignment, Experiment
+from digestlab.experiments.tables import Arm, Assignment, Experiment, ExperimentKind
 from digestlab.record.tables import ExperimentSend
+
+
+def all_experiments() -> Select[Experiment]:
+    """Holdouts share their table."""
+    return select(Experiment).where(Experiment.kind != ExperimentKind.HOLDOUT)
 
 
 def get_experiment(session: Session, key: str) -> Experiment:
     experiment = None if "\0" in key else session.scalar(select(Experiment).filter_by(key=key))
-    if experiment is None:
+    if experiment is None or experiment.is_holdout:
         raise NotFoundError(f"There is no experiment “{key}”.")
     return experiment
 
@@ -37,7 +42,7 @@ def assignments_of(experiment: Experiment) -> Select[str, str]:
 
 
 def audit_subject(experiment: Experiment) -> str:
-    return f"experiment {experiment.key}"
+    return f"{'holdout' if experiment.is_holdout else 'experiment'} {experiment.key}"
 
 
 def changes_of(session: Session, experiment: Experiment) -> Sequence[AuditEntry]:

@@ -1,6 +1,7 @@
 """What an experiment promises before it sees any result."""
 
 import math
+import operator
 from typing import Annotated, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
@@ -71,6 +72,12 @@ class Plan(BaseModel):
 
     share: float = Field(default=1.0, gt=0, le=1)
     """The share of that audience that takes part."""
+
+    auto_drop: bool = Field(default=False, exclude_if=operator.not_)
+    """An arm that breaches a guardrail is dropped unattended. If it is the last, the experiment stops."""
+
+    auto_rollout: bool = Field(default=False, exclude_if=operator.not_)
+    """An arm is rolled out unattended once the verdict is to ship it."""
 
     @model_validator(mode="after")
     def _harms_are_shares(self) -> Self:

@@ -60,6 +60,7 @@ def outlook(
     lift: float = 0.1,
     power: float = 0.8,
     groups: Experiment | None = None,
+    layer: str | None = None,
 ) -> Outlook:
     """For the plan's audience or, given `groups`, for the users whom that experiment has."""
     require_attributes(session, plan.audience)
@@ -67,7 +68,11 @@ def outlook(
     who, share = taking_part(session, plan, metric, groups)
     prefer_indexes(session)
     sample, audience = _sample_of(session, who)
-    others = [other for other in running_experiments(session) if other is not groups]
+    others = [
+        other
+        for other in running_experiments(session)
+        if other is not groups and other.layer == (groups.layer if groups else layer)
+    ]
     held = select(func.count()).where(_sampled(session, User.id, sample), is_assigned_in(others))
     users = round(share * audience)
     elsewhere = round(users * session.scalars(held).one() / max(len(sample), 1))
@@ -95,7 +100,15 @@ def outlook_of(
     own = plan_of(experiment)
     groups = groups_of(experiment) if (plan.audience, plan.share) == (own.audience, own.share) else None
     with settings_of(experiment.newsletter):
-        return outlook(session, plan, weights or [arm.weight for arm in experiment.arms], lift, power, groups)
+        return outlook(
+            session,
+            plan,
+            weights or [arm.weight for arm in experiment.arms],
+            lift,
+            power,
+            groups,
+            experiment.layer,
+        )
 
 
 def require_groups_to_compare(experiment: Experiment) -> None:

@@ -1,22 +1,29 @@
 """Make an arm what everyone gets, say whom that reaches, and take it back."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
-from sqlalchemy import func, select
+from sqlalchemy import false, func, or_, select
 from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.audience.tables import User
 from digestlab.audit.log import record
-from digestlab.errors import ConflictError
+from digestlab.errors import ConflictError, InputError
 from digestlab.experiments.changes import ReasonNeededError, exclusive_change, stated_reason
-from digestlab.experiments.eligibility import is_assigned_in
+from digestlab.experiments.eligibility import is_assigned_to
 from digestlab.experiments.lifecycle import mark_stopped
 from digestlab.experiments.lookup import audit_subject
-from digestlab.experiments.routing import rollout_in_force, rollouts_in_force, running_experiments
+from digestlab.experiments.routing import (
+    default_treatment,
+    rollout_of,
+    rollouts_in_force,
+    running_experiments,
+    running_holdouts,
+)
 from digestlab.experiments.tables import Arm, Experiment, ExperimentState, Rollout
+from digestlab.experiments.treatments import Treatment, WholeTreatment
 from digestlab.newsletters.audiences import receives
-from digestlab.newsletters.tables import Newsletter
 from digestlab_analysis import Decision, Verdict
 
 
@@ -35,37 +42,58 @@ def required_reason(arm: Arm, verdict: Verdict, reason: str | None) -> str | Non
     return reason
 
 
-def earlier_rollout(session: Session, newsletter: Newsletter) -> Rollout | None:
-    """The one that undoing the rollout in force would bring back."""
-    return next(reversed(rollouts_in_force(session, newsletter)[:-1]), None)
+def chosen_parts(treatment: Treatment, parts: Collection[str]) -> list[str]:
+    """With none named, all that it decides."""
+    if unknown := [part for part in parts if part not in treatment.parts]:
+        raise InputError(
+            f"“{unknown[0]}” is not one of its parts, which are: {', '.join(treatment.parts) or 'none'}."
+        )
+    return [part for part in treatment.parts if part in parts or not parts]
 
 
-def roll_out(session: Session, arm: Arm, verdict: Verdict, reason: str | None = None) -> None:
+def roll_out(
+    session: Session, arm: Arm, verdict: Verdict, reason: str | None = None, parts: Collection[str] = ()
+) -> None:
     """Make a started experiment's arm the default. The experiment stops, or its users would not get it."""
-    reason = required_reason(arm, verdict, reason)
+    reason, experiment = required_reason(arm, verdict, reason), arm.experiment
+    treatment = arm.treatment.only(chosen_parts(arm.treatment, parts))
     with exclusive_change(session):
-        current = rollout_in_force(session, arm.experiment.newsletter)
-        if current and current.arm_id == arm.id:
+        current, default = rollout_of(session, experiment), default_treatment(session, experiment.newsletter)
+        if current and current.arm_id == arm.id and default.changed_by(treatment) == default:
             raise ConflictError(f"“{arm.name}” is the default already.")
-        if arm.experiment.state is ExperimentState.RUNNING:
-            mark_stopped(session, arm.experiment)
-        session.add(Rollout(arm_id=arm.id, treatment=arm.treatment, reason=reason, created_at=clock.now()))
-        subject = audit_subject(arm.experiment)
-        record(session, "rolled out", subject, arm=arm.name, verdict=verdict.decision, reason=reason)
+        if experiment.state is ExperimentState.RUNNING:
+            mark_stopped(session, experiment)
+        session.add(Rollout(arm_id=arm.id, treatment=treatment, reason=reason, created_at=clock.now()))
+        details = {"arm": arm.name, "verdict": verdict.decision, "reason": reason}
+        record(
+            session,
+            "rolled out",
+            audit_subject(experiment),
+            **details | ({"parts": treatment.parts} if parts else {}),
+        )
 
 
-def undo_rollout(session: Session, experiment: Experiment) -> None:
-    """Bring back the default from before. The experiment stays stopped."""
+def undo_rollout(session: Session, experiment: Experiment, parts: Collection[str] = ()) -> None:
+    """Bring back the default from before, or these parts of it. The experiment stays stopped."""
     with exclusive_change(session):
-        current = rollout_in_force(session, experiment.newsletter)
-        if current is None:
+        current, in_force = rollout_of(session, experiment), rollouts_in_force(session, experiment.newsletter)
+        if not in_force:
             raise ConflictError("No rollout is in force.")
-        if current.arm.experiment is not experiment:
-            raise ConflictError(
-                f"The rollout in force is that of “{current.arm.experiment.key}”, not of “{experiment.key}”."
-            )
-        current.undone_at = clock.now()
-        record(session, "undid the rollout", audit_subject(experiment), arm=current.arm.name)
+        if current is None:
+            latest = in_force[-1].arm.experiment.key
+            raise ConflictError(f"The rollout in force is that of “{latest}”, not of “{experiment.key}”.")
+        undone = chosen_parts(current.treatment, parts)
+        if kept := [part for part in current.treatment.parts if part not in undone]:
+            current.treatment = current.treatment.only(kept)
+        else:
+            current.undone_at = clock.now()
+        details = {"arm": current.arm.name} | ({"parts": undone} if parts else {})
+        record(session, "undid the rollout", audit_subject(experiment), **details)
+
+
+def default_without(session: Session, rollout: Rollout) -> WholeTreatment:
+    """What undoing it would bring back."""
+    return default_treatment(session, rollout.arm.experiment.newsletter, without=rollout)
 
 
 @dataclass(frozen=True)
@@ -82,10 +110,14 @@ class Reach:
 
 
 def default_reach(session: Session, stopping: Experiment) -> Reach:
-    """As it is once this experiment has stopped."""
-    others = [other for other in running_experiments(session, stopping.newsletter) if other is not stopping]
-    counts = select(func.count(), *(func.count().filter(is_assigned_in([other])) for other in others))
-    everyone, *held = session.execute(counts.select_from(User).where(receives(stopping.newsletter))).one()
-    return Reach(
-        everyone - sum(held), {other.key: users for other, users in zip(others, held, strict=True) if users}
-    )
+    """As it is once this experiment has stopped. Another that changes the same parts holds its users."""
+    newsletter = stopping.newsletter
+    others = [
+        other
+        for other in (*running_holdouts(session, newsletter), *running_experiments(session, newsletter))
+        if other is not stopping and (other.is_holdout or set(other.parts) & set(stopping.parts))
+    ]
+    holds = [is_assigned_to(other.arms[:1] if other.is_holdout else other.live_arms) for other in others]
+    counts = select(func.count().filter(~or_(false(), *holds)), *map(func.count().filter, holds))
+    free, *held = session.execute(counts.select_from(User).where(receives(newsletter))).one()
+    return Reach(free, {other.key: users for other, users in zip(others, held, strict=True) if users})

@@ -1,86 +1,185 @@
-"""What each user is to be sent: their arm in a running experiment, or else the default.
+"""What each user is to be sent: the default, changed by their arm in each layer.
 
 Where no newsletter is given, it is the one being worked on.
 """
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
 
-from sqlalchemy import Select, exists, select, true
+from sqlalchemy import ColumnElement, Select, exists, select, true
 from sqlalchemy.orm import Session
 
 from digestlab.audience.tables import User
-from digestlab.experiments.tables import Arm, Assignment, Experiment, ExperimentKind, ExperimentState, Rollout
-from digestlab.experiments.treatments import Treatment
+from digestlab.database.dialects import upsert
+from digestlab.experiments.tables import (
+    Arm,
+    Assignment,
+    Experiment,
+    ExperimentKind,
+    ExperimentState,
+    Rollout,
+    RouteArm,
+    StoredRoute,
+)
+from digestlab.experiments.treatments import QUOTATIONS, Treatment, WholeTreatment
 from digestlab.newsletters.settings import current_newsletter, settings_of
 from digestlab.newsletters.tables import DEFAULT_ID, Newsletter
-from digestlab.recommending.recipes import make_recipe
+from digestlab.recommending.recipes import Recipe, make_recipe
 from digestlab.recommending.survey import Demand
 
 
-def running_experiments(session: Session, newsletter: Newsletter | None = None) -> Sequence[Experiment]:
+@dataclass(frozen=True)
+class Route:
+    """The arms that some users are in, oldest first, and what those add up to."""
+
+    arms: tuple[Arm, ...]
+    treatment: WholeTreatment
+
+    @classmethod
+    def through(cls, arms: Iterable[Arm], default: WholeTreatment) -> "Route":
+        ordered = tuple(sorted(arms, key=lambda arm: arm.id))
+        # Recipes go first, so that none takes another layer's quotations away.
+        changes = sorted((arm.treatment for arm in ordered), key=lambda treatment: treatment.recipe is None)
+        return cls(ordered, reduce(WholeTreatment.changed_by, changes, default))
+
+    @property
+    def shown_arms(self) -> list[Arm]:
+        """Being in no holdout is nothing to speak of."""
+        return [arm for arm in self.arms if not (arm.experiment.is_holdout and arm.position)]
+
+    @property
+    def interleaving(self) -> Experiment | None:
+        return next((arm.experiment for arm in self.arms if arm.experiment.is_interleaving), None)
+
+    @property
+    def recipes(self) -> list[Recipe]:
+        if mixed := self.interleaving:
+            return [arm.treatment.recipe or self.treatment.recipe for arm in mixed.arms]
+        return [self.treatment.recipe]
+
+
+def store_route(session: Session, route: Route) -> int:
+    """Its id. Any number of processes may store the same one at once."""
+    ids = [arm.id for arm in route.arms]
+    fingerprint = hashlib.sha256(f"{ids} {route.treatment.model_dump_json()}".encode()).hexdigest()
+    row = upsert(session, StoredRoute).values(fingerprint=fingerprint, treatment=route.treatment)
+    if route_id := session.scalar(row.on_conflict_do_nothing().returning(StoredRoute.id)):
+        session.add_all(RouteArm(arm_id=arm_id, route_id=route_id) for arm_id in ids)
+        session.flush()
+    return session.scalars(select(StoredRoute.id).filter_by(fingerprint=fingerprint)).one()
+
+
+def counts_for(session: Session, table: Any, arm_ids: Collection[int]) -> ColumnElement[bool]:
+    """Whether a delivery, or its outcome, is of one of these arms. If not, it is false or null."""
+    routes = session.scalars(select(RouteArm.route_id).where(RouteArm.arm_id.in_(arm_ids))).all()
+    return table.arm_id.in_(arm_ids) | table.route_id.in_(routes)
+
+
+def running_experiments(session: Session, newsletter: Newsletter | None = None) -> list[Experiment]:
     """Oldest first, which is the order in which they take late joiners."""
-    running = select(Experiment).filter_by(
-        state=ExperimentState.RUNNING, newsletter_id=_id(session, newsletter)
-    )
-    return session.scalars(running.order_by(Experiment.started_at, Experiment.id)).all()
+    return [each for each in _running(session, newsletter) if not each.is_holdout]
+
+
+def running_holdouts(session: Session, newsletter: Newsletter | None = None) -> list[Experiment]:
+    return [each for each in _running(session, newsletter) if each.is_holdout]
 
 
 def running_assignments(newsletter_id: int = DEFAULT_ID) -> Select[int, int]:
-    """The `user_id` and `arm_id` of everyone in a running experiment. Nobody is in two."""
+    """A `user_id` and an `arm_id` for each live arm of a running experiment or holdout that a user is in."""
     running = select(Experiment.id).filter_by(state=ExperimentState.RUNNING, newsletter_id=newsletter_id)
-    return select(Assignment.user_id, Assignment.arm_id).where(Assignment.experiment_id.in_(running))
+    dropped = select(Arm.id).where(Arm.dropped_at.is_not(None))
+    assignments = select(Assignment.user_id, Assignment.arm_id)
+    return assignments.where(Assignment.experiment_id.in_(running), Assignment.arm_id.not_in(dropped))
+
+
+def current_route(session: Session, user_id: int, newsletter: Newsletter | None = None) -> Route:
+    own = running_assignments(_id(session, newsletter)).where(Assignment.user_id == user_id)
+    arms = [session.get_one(Arm, row.arm_id) for row in session.execute(own)]
+    return Route.through(arms, default_treatment(session, newsletter))
 
 
 def current_arm(session: Session, user_id: int, newsletter: Newsletter | None = None) -> Arm | None:
-    own = running_assignments(_id(session, newsletter)).where(Assignment.user_id == user_id)
-    assignment = session.execute(own).first()
-    return session.get(Arm, assignment.arm_id) if assignment else None
+    """Of several, the one that decides their recommender, or else the oldest."""
+    arms = current_route(session, user_id, newsletter).shown_arms
+    return min(arms, key=lambda arm: arm.treatment.recipe is None, default=None)
 
 
-def rollouts_in_force(session: Session, newsletter: Newsletter | None = None) -> Sequence[Rollout]:
-    """Oldest first."""
+def rollouts_in_force(
+    session: Session, newsletter: Newsletter | None = None, without: Rollout | None = None
+) -> list[Rollout]:
+    """Oldest first, without those of which later ones have replaced every part."""
     own = select(Rollout).filter_by(undone_at=None).join(Arm).join(Experiment)
-    return session.scalars(
-        own.where(Experiment.newsletter_id == _id(session, newsletter)).order_by(Rollout.id)
-    ).all()
+    own = own.where(Experiment.newsletter_id == _id(session, newsletter)).order_by(Rollout.id.desc())
+    found: list[Rollout] = []
+    for rollout in session.scalars(own):
+        if rollout is not without and _decides_something(rollout, found):
+            found.insert(0, rollout)
+    return found
 
 
-def rollout_in_force(session: Session, newsletter: Newsletter | None = None) -> Rollout | None:
-    return next(reversed(rollouts_in_force(session, newsletter)), None)
+def _decides_something(rollout: Rollout, later: Iterable[Rollout]) -> bool:
+    treatment = reduce(Treatment.changed_by, (each.treatment for each in later), Treatment())
+    replaced = {*treatment.parts, *[QUOTATIONS] * bool(treatment.recipe)}
+    return not replaced.issuperset(rollout.treatment.parts)
+
+
+def rollout_of(session: Session, experiment: Experiment) -> Rollout | None:
+    """The latest of its own that is in force."""
+    own = [
+        each
+        for each in rollouts_in_force(session, experiment.newsletter)
+        if each.arm.experiment is experiment
+    ]
+    return own[-1] if own else None
 
 
 def rolled_out_arm(session: Session, experiment: Experiment) -> str | None:
-    """The name of the experiment's arm that is the default, if one is."""
-    rollout = rollout_in_force(session, experiment.newsletter)
-    return rollout.arm.name if rollout and rollout.arm.experiment_id == experiment.id else None
+    """The name of the experiment's arm that is the default, or a part of it, if one is."""
+    rollout = rollout_of(session, experiment)
+    return rollout.arm.name if rollout else None
 
 
-def default_treatment(session: Session, newsletter: Newsletter | None = None) -> Treatment:
-    """What users in no experiment get: the arm that was rolled out, or else the configured recommender."""
-    if rollout := rollout_in_force(session, newsletter):
-        return rollout.treatment
+def default_treatment(
+    session: Session, newsletter: Newsletter | None = None, without: Rollout | None = None
+) -> WholeTreatment:
+    """What users in no experiment get: the configured recommender, changed by each rollout."""
+    changes = (rollout.treatment for rollout in rollouts_in_force(session, newsletter, without))
+    rolled_out = reduce(Treatment.changed_by, changes, Treatment())
     with settings_of(newsletter or current_newsletter(session)) as settings:
-        return Treatment(recipe=make_recipe(session, settings.digest.recommender))
+        recipe = rolled_out.recipe or make_recipe(session, settings.digest.recommender)
+    return WholeTreatment(**dict(rolled_out) | {"recipe": recipe})
 
 
 def demands(session: Session, names: Sequence[str]) -> list[Demand]:
     """The named recommenders for everyone or, with no names, the default and each arm for its own users."""
     if names:
         return [Demand(make_recipe(session, name), true()) for name in names]
-    in_experiments = running_assignments().with_only_columns(Assignment.user_id)
-    outside = ~in_experiments.where(Assignment.user_id == User.id).exists()
-    found = [Demand(default_treatment(session).recipe, outside)]
     coming = Experiment.state.in_([ExperimentState.ALLOCATED, ExperimentState.RUNNING])
-    for arm in session.scalars(select(Arm).join(Experiment).where(coming).order_by(Arm.id)):
+    found, arm_ids = [], []
+    for arm in session.scalars(
+        select(Arm).join(Experiment).where(coming, Arm.dropped_at.is_(None)).order_by(Arm.id)
+    ):
         users = exists().where(Assignment.user_id == User.id, Assignment.experiment_id == arm.experiment_id)
-        if arm.experiment.kind is ExperimentKind.AB:
+        if arm.experiment.kind is not ExperimentKind.INTERLEAVING:
             users = users.where(Assignment.arm_id == arm.id)
-        found.append(Demand(arm.treatment.recipe, users))
-    return found
+        if arm.treatment.recipe:
+            found.append(Demand(arm.treatment.recipe, users))
+            arm_ids.append(arm.id)
+    placed = running_assignments(_id(session, None)).where(Assignment.arm_id.in_(arm_ids))
+    return [
+        Demand(default_treatment(session).recipe, ~placed.where(Assignment.user_id == User.id).exists()),
+        *found,
+    ]
 
 
-def treatment_for(session: Session, arm: Arm | None) -> Treatment:
-    return arm.treatment if arm else default_treatment(session)
+def _running(session: Session, newsletter: Newsletter | None) -> Sequence[Experiment]:
+    running = select(Experiment).filter_by(
+        state=ExperimentState.RUNNING, newsletter_id=_id(session, newsletter)
+    )
+    return session.scalars(running.order_by(Experiment.started_at, Experiment.id)).all()
 
 
 def _id(session: Session, newsletter: Newsletter | None) -> int:

@@ -25,6 +25,8 @@ def plan_facts(plan: Plan, interleaving: bool = False) -> dict[str, str]:
         "Segments": ", ".join(plan.segments) or "none",
         "Audience": plan.audience_in_words,
         "Share of it": f"{100 * plan.share:g}%",
+        **({"On a breached guardrail": "its arm is dropped"} if plan.auto_drop else {}),
+        **({"On a verdict to ship": "the arm is rolled out"} if plan.auto_rollout else {}),
     }
 
 

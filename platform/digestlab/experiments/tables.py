@@ -6,13 +6,14 @@ from sqlalchemy import BigInteger, ForeignKey, UniqueConstraint, text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from digestlab.database.columns import Base, Validated
-from digestlab.experiments.treatments import Treatment
+from digestlab.experiments.treatments import PARTS, Treatment, WholeTreatment
 from digestlab.newsletters.tables import OfNewsletter
 
 
 class ExperimentKind(StrEnum):
     AB = "ab"
     INTERLEAVING = "interleaving"
+    HOLDOUT = "holdout"
 
 
 class ExperimentState(StrEnum):
@@ -29,6 +30,10 @@ class Experiment(OfNewsletter, Base):
     key: Mapped[str] = mapped_column(unique=True)
     kind: Mapped[ExperimentKind] = mapped_column(default=ExperimentKind.AB)
     state: Mapped[ExperimentState] = mapped_column(default=ExperimentState.DRAFT)
+    # Experiments in one layer share no user. Null is a layer like any other.
+    layer: Mapped[str | None]
+    hypothesis: Mapped[str | None]
+    conclusion: Mapped[str | None]
     seed: Mapped[int] = mapped_column(BigInteger)
     # How many times the groups were drawn again.
     redraws: Mapped[int] = mapped_column(server_default="0")
@@ -63,6 +68,24 @@ class Experiment(OfNewsletter, Base):
         return self.kind is ExperimentKind.INTERLEAVING
 
     @property
+    def is_holdout(self) -> bool:
+        """Then its first arm has the users who are held out, and its second all the others."""
+        return self.kind is ExperimentKind.HOLDOUT
+
+    @property
+    def live_arms(self) -> list["Arm"]:
+        return [arm for arm in self.arms if arm.dropped_at is None]
+
+    @property
+    def parts(self) -> list[str]:
+        """Those of the treatment that any of its arms decides."""
+        return [part for part in PARTS if any(part in arm.treatment.parts for arm in self.arms)]
+
+    @property
+    def mails_unevenly(self) -> bool:
+        return len({arm.treatment.frequency() for arm in self.arms}) > 1
+
+    @property
     def users(self) -> int:
         return sum(arm.users for arm in self.arms)
 
@@ -79,6 +102,9 @@ class Arm(Base):
     treatment: Mapped[Treatment] = mapped_column(Validated(Treatment))
     # The number of its assignments, kept here so that no page has to count a million rows.
     users: Mapped[int] = mapped_column(server_default="0")
+    dropped_at: Mapped[datetime | None]
+    # Once dropped, the number of the last of the experiment's sends that counts for it.
+    last_send: Mapped[int | None]
 
     experiment: Mapped[Experiment] = relationship(back_populates="arms")
 
@@ -108,7 +134,7 @@ class Assignment(Base):
 
 
 class Rollout(Base):
-    """An arm made the default. The latest that is not undone is in force."""
+    """An arm, or parts of one, made the default. Those not undone are laid over one another, in order."""
 
     __tablename__ = "rollouts"
 
@@ -120,6 +146,26 @@ class Rollout(Base):
     undone_at: Mapped[datetime | None]
 
     arm: Mapped[Arm] = relationship()
+
+
+class StoredRoute(Base):
+    """What some deliveries got, and through `RouteArm` the arms that they count for."""
+
+    __tablename__ = "routes"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    # A hash of the arms and the treatment.
+    fingerprint: Mapped[str] = mapped_column(unique=True)
+    treatment: Mapped[WholeTreatment] = mapped_column(Validated(WholeTreatment))
+
+    arms: Mapped[list[Arm]] = relationship(secondary="route_arms", order_by=Arm.id, viewonly=True)
+
+
+class RouteArm(Base):
+    __tablename__ = "route_arms"
+
+    arm_id: Mapped[int] = mapped_column(ForeignKey("arms.id"), primary_key=True)
+    route_id: Mapped[int] = mapped_column(ForeignKey("routes.id"), primary_key=True)
 
 
 class StoredLook(Base):

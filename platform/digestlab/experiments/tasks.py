@@ -6,15 +6,18 @@ from typing import Any
 from flask import url_for
 from sqlalchemy.orm import Session
 
-from digestlab.experiments import enrolment, lifecycle
+from digestlab.experiments import enrolment, holdouts, lifecycle
 from digestlab.experiments.check import Check, check_groups
+from digestlab.experiments.drafts import require_free_key
 from digestlab.experiments.enrolment import Enrolment
 from digestlab.experiments.lookup import get_experiment
+from digestlab.experiments.plan import plan_of
 from digestlab.experiments.replay import replay as replay_history
 from digestlab.experiments.tables import Experiment
 from digestlab.jobs.lifecycle import start_job
 from digestlab.jobs.registry import task
 from digestlab.jobs.tables import Job
+from digestlab.newsletters.lookup import get_newsletter
 from digestlab.progress import Progress
 from digestlab_analysis import Replay
 
@@ -23,6 +26,7 @@ _STEPS = {
     "allocate": ("Allocate the users of {}", "experiments.groups"),
     "check": ("Check the groups of {}", "experiments.groups"),
     "replay": ("Replay A/A tests for {}", "experiments.groups"),
+    "ramp": ("Ramp up {}", "experiments.show"),
     "start": ("Start {}", "experiments.show"),
 }
 
@@ -50,6 +54,28 @@ def start(
 @task("experiments.replay")
 def replay(session: Session, progress: Progress, key: str, runs: int = 500) -> Replay:
     return replay_history(session, get_experiment(session, key), runs, progress)
+
+
+@task("experiments.ramp")
+def ramp(session: Session, progress: Progress, key: str, share: float) -> dict[str, int]:
+    experiment = get_experiment(session, key)
+    if plan_of(experiment).share == share:  # The job has run before.
+        return {"added": 0}
+    return {"added": lifecycle.ramp(session, experiment, share, progress)}
+
+
+@task("holdouts.create")
+def create_holdout(session: Session, progress: Progress, definition: dict[str, Any]) -> None:
+    holdouts.create_holdout(session, holdouts.HoldoutDefinition(**definition), progress)
+
+
+def launch_holdout(session: Session, definition: holdouts.HoldoutDefinition) -> Job:
+    require_free_key(session, definition.key)
+    get_newsletter(session, definition.newsletter)
+    page = url_for("experiments.holdout_index")
+    return start_job(
+        session, "holdouts.create", f"Draw the holdout {definition.key}", next_url=page, definition=definition
+    )
 
 
 def launch(session: Session, experiment: Experiment, step: str, **arguments: Any) -> Job:

@@ -1,29 +1,153 @@
-"""A treatment is all that can differ between two users' emails. Arms, rollouts and the default hold one."""
+"""A treatment is all that can differ between two users' emails. Arms, rollouts and the default hold one.
 
-from datetime import datetime
+To add an option, declare it in `EmailOptions`. Forms, flags, plan files, the API, the freeze at the start,
+layers and rollouts follow from that. One that `Overrides` a setting needs nothing more.
+"""
 
-from pydantic import BaseModel, ConfigDict
-from sqlalchemy.orm import Session
+from collections.abc import Collection
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
 
-from digestlab.progress import Progress
-from digestlab.quotations.collection import mailable_quotations
-from digestlab.recommending.fitting import freeze
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from digestlab.newsletters.settings import overlaid, overriding
 from digestlab.recommending.recipes import Recipe
+from digestlab.settings import Settings, current_settings
+
+Text = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$", max_length=1000)]
+
+
+@dataclass(frozen=True)
+class Overrides:
+    setting: str
+
+
+@dataclass(frozen=True)
+class Usually:
+    value: Any
+
+
+class EmailOptions(BaseModel):
+    """What is left out, or null, stays as it is for everyone else."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+
+    subject: Annotated[Text | None, Overrides("email.subject")] = None
+    """Jinja text, such as {{ items[0].title }}."""
+
+    preheader: Annotated[Text | None, Overrides("email.preheader")] = None
+    """What an inbox shows after the subject, as Jinja text."""
+
+    items: Annotated[int | None, Overrides("digest.items")] = Field(default=None, ge=1, le=50)
+    """Documents in each email."""
+
+    templates: Annotated[Text | None, Overrides("mail.templates")] = None
+    """A folder on the server. Its files are kept as they are at the start."""
+
+    sender_name: Annotated[Text | None, Overrides("email.sender_name")] = Field(default=None, max_length=100)
+    """The name in the From address."""
+
+    delay_hours: Annotated[float | None, Usually(0)] = Field(default=None, ge=0, le=144)
+    """How long after the send starts the email leaves."""
+
+    every: Annotated[int | None, Usually(1)] = Field(default=None, ge=1, le=52)
+    """An email in every nth send only, from the first on."""
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)
+
+    @classmethod
+    def usual(cls) -> Self:
+        """Every option, as the settings in force have it."""
+        values = {name: mark.value for name, mark in _marks(Usually).items()}
+        for name, mark in _marks(Overrides).items():
+            section, _, field = mark.setting.partition(".")
+            values[name] = getattr(current_settings(), section).model_dump(mode="json")[field] or ""
+        return cls(**values)
+
+
+RECOMMENDER, QUOTATIONS, MAILING = "recommender", "quotations", "mailing"
+PARTS = (RECOMMENDER, QUOTATIONS, MAILING, *EmailOptions.model_fields)
 
 
 class Treatment(BaseModel):
+    """Whatever is None is left as it would otherwise be, but a recipe brings its own quotations, or none."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    recipe: Recipe
+    recipe: Recipe | None = None
     quotation_model: str | None = None
+    # False for no email at all.
+    mailing: bool | None = None
+    email: EmailOptions = EmailOptions()
+    # Once frozen, what the folder `email.templates` held, by file name.
+    files: dict[str, str] | None = None
 
     def __str__(self) -> str:
-        return self.recipe.name + f", with quotations from {self.quotation_model}" * bool(
-            self.quotation_model
+        if self.mailing is False:
+            return "no email"
+        quotations = [f"with quotations from {self.quotation_model}"] * bool(self.quotation_model)
+        options = [_in_words(name, value) for name, value in self.email.given.items()]
+        return (
+            ", ".join([*([self.recipe.name] if self.recipe else []), *quotations, *options]) or "the default"
         )
 
-    def frozen(self, session: Session, as_of: datetime | None, progress: Progress) -> "Treatment":
-        """With everything fixed that could change under a running experiment. It can take long."""
-        if self.quotation_model:  # Refuses a model with nothing to mail now, rather than at the first send.
-            mailable_quotations(session, self.quotation_model)
-        return self.model_copy(update={"recipe": freeze(session, self.recipe, as_of, progress)})
+    @property
+    def parts(self) -> list[str]:
+        """Those of `PARTS` that it decides."""
+        own = {RECOMMENDER: self.recipe, QUOTATIONS: self.quotation_model, MAILING: self.mailing}
+        return [part for part, value in (own | dict(self.email)).items() if value is not None]
+
+    def only(self, parts: Collection[str]) -> "Treatment":
+        return Treatment(
+            recipe=self.recipe if RECOMMENDER in parts else None,
+            quotation_model=self.quotation_model if QUOTATIONS in parts else None,
+            mailing=self.mailing if MAILING in parts else None,
+            email=EmailOptions(**{name: value for name, value in self.email if name in parts}),
+            files=self.files if "templates" in parts else None,
+        )
+
+    def changed_by(self, other: "Treatment") -> Self:
+        changes = {name: value for name, value in other if value is not None}
+        changes["email"] = self.email.model_copy(update=other.email.given)
+        if other.recipe:
+            changes["quotation_model"] = other.quotation_model
+        if other.email.templates is not None:
+            changes["files"] = other.files
+        return self.model_copy(update=changes)
+
+    def frequency(self) -> float:
+        """The share of the sends in which it mails."""
+        return 0 if self.mailing is False else 1 / (self.email.every or 1)
+
+    def settings(self) -> Settings:
+        """The current ones, with its options."""
+        return overlaid(self._overrides(), current_settings())
+
+    def in_force(self) -> AbstractContextManager[None]:
+        return overriding(self.settings(), self._overrides())
+
+    def _overrides(self) -> dict[str, Any]:
+        marks = _marks(Overrides)
+        given = {marks[name].setting: value for name, value in self.email.given.items() if name in marks}
+        return given | ({"mail.templates": None} if self.email.templates == "" else {})
+
+
+class WholeTreatment(Treatment):
+    """What a user really gets."""
+
+    recipe: Recipe
+
+
+def _marks(kind: type[Any]) -> dict[str, Any]:
+    fields = EmailOptions.model_fields.items()
+    return {name: mark for name, field in fields for mark in field.metadata if isinstance(mark, kind)}
+
+
+def _in_words(option: str, value: object) -> str:
+    name = option.replace("_", " ")
+    if isinstance(value, str):
+        return f"{name} “{value}”" if value else f"the built-in {name}"
+    return f"{name}: {value:g}"

@@ -13,6 +13,9 @@ def plan_warnings(experiment: Experiment) -> list[str]:
         warnings.append(f"The primary metric is {metric}. {caution}")
     if experiment.is_interleaving and plan_of(experiment).guardrails not in ({}, Plan().guardrails):
         warnings.append("Its guardrails are not checked: every user gets both arms, so there is no control.")
+    control, *others = experiment.arms
+    if twins := [f"“{arm.name}”" for arm in others if arm.treatment == control.treatment]:
+        warnings.append(f"The control is the same as {' and '.join(twins)}, so that is an A/A test.")
     if experiment.override:
         warnings.append(
             f"It started although its groups were unlike. The reason given: {experiment.override}"

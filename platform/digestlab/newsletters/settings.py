@@ -1,7 +1,7 @@
 """A newsletter's own settings, and which newsletter is being worked on."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -35,6 +35,12 @@ def settings_of(newsletter: Newsletter) -> Iterator[Settings]:
             yield settings
         finally:
             _current_id.reset(token)
+
+
+def overriding(settings: Settings, names: Iterable[str]) -> AbstractContextManager[None]:
+    """More changes, on top of those of the newsletter."""
+    _, earlier = scoped_settings.get() or (None, frozenset[str]())
+    return scoped(settings, earlier.union(names))
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 
 from digestlab.audience.tables import PastEmail, User
 from digestlab.catalog.tables import Document, Read
+from digestlab.experiments.lookup import all_experiments
 from digestlab.experiments.tables import Experiment
 from digestlab.mail.server import has_server
 from digestlab.record.tables import Send
@@ -35,6 +36,6 @@ def steps_taken(session: Session) -> Steps:
     return Steps(
         imported={kind: holds(exists().select_from(table)) for kind, table in tables.items()},
         has_mail_server=has_server(session),
-        experiment=session.scalar(select(Experiment).order_by(Experiment.id.desc()).limit(1)),
+        experiment=session.scalar(all_experiments().order_by(Experiment.id.desc()).limit(1)),
         has_sent=holds(exists().where(Send.started_at.is_not(None))),
     )

@@ -10,7 +10,6 @@ from digestlab.audience.users import find_user
 from digestlab.database import current_session
 from digestlab.errors import NotStoredError
 from digestlab.experiments.routing import current_arm, default_treatment
-from digestlab.experiments.tables import ExperimentKind
 from digestlab.jobs.api import describe_job
 from digestlab.jobs.lifecycle import start_job
 from digestlab.newsletters.lookup import get_newsletter
@@ -88,7 +87,7 @@ def show_recommendations(user_id: str, query_data: RecommendationsQuery) -> Reco
 def _arm_and_recipe(user: User, newsletter: Newsletter) -> tuple[UserArm, Recipe]:
     arm = current_arm(current_session(), user.id, newsletter)
     # Showing one side of an interleaving on a site would use up that side's items.
-    own = arm if arm and arm.experiment.kind is ExperimentKind.AB else None
-    recipe = (own.treatment if own else default_treatment(current_session(), newsletter)).recipe
+    own = arm if arm and not arm.experiment.is_interleaving else None
+    recipe = (own and own.treatment.recipe) or default_treatment(current_session(), newsletter).recipe
     names = {"experiment": arm and arm.experiment.key, "arm": own and own.name, "recommender": recipe.name}
     return UserArm.model_validate({"user_id": user.key, **names}), recipe

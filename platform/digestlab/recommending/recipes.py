@@ -77,6 +77,12 @@ def make_recipe(session: Session, name: str, overrides: Mapping[str, Any] | None
     return Recipe(name=name, recommender=base, settings=settings.model_dump(mode="json"))
 
 
+def own_settings(session: Session, recipe: Recipe) -> dict[str, Any]:
+    """Those that differ from what its name stands for today."""
+    usual = make_recipe(session, recipe.name).settings if recipe.name in recipe_names(session) else {}
+    return {name: value for name, value in recipe.settings.items() if value != usual.get(name)}
+
+
 @contextmanager
 def failures_explained(name: str) -> Iterator[None]:
     """Whatever a recommender raises, a team's own included, becomes an error that an operator can act on."""

@@ -12,6 +12,9 @@ from digestlab import clock
 from digestlab.database.columns import Base, BigId, Json
 from digestlab.newsletters.tables import OfNewsletter
 
+# The `error` of a delivery that is skipped because that is the user's treatment.
+WITHHELD = "The user's treatment has no email in this send"
+
 
 class SendState(StrEnum):
     PREPARING = "preparing"
@@ -117,8 +120,10 @@ class Delivery(Base):
     public_id: Mapped[UUID] = mapped_column(unique=True)
     send_id: Mapped[int] = mapped_column(ForeignKey("sends.id"))
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
-    # Null for a user in no experiment.
+    # Null for a user in no experiment. For one in several, the arm of the oldest.
     arm_id: Mapped[int | None] = mapped_column(ForeignKey("arms.id"))
+    # The treatment that it got, and all of its arms. Null in the sends of the first release.
+    route_id: Mapped[int | None]
     state: Mapped[DeliveryState] = mapped_column(server_default=DeliveryState.PENDING.value)
     # Whether the email has a pixel and tracked links.
     tracked: Mapped[bool]
@@ -167,6 +172,7 @@ class Outcome(Base):
     send_id: Mapped[int] = mapped_column(index=True)
     user_id: Mapped[int]
     arm_id: Mapped[int | None]
+    route_id: Mapped[int | None]
     # By a person. A click implies an open.
     opened: Mapped[bool] = mapped_column(server_default=false())
     # The items that a person clicked: bit 0 is the first.

@@ -13,10 +13,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Integer, Row, Select, Text, case, cast, func, select, type_coerce
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy.orm import Session, aliased, object_session
 
 from digestlab.database.blocks import fetch_arrays
 from digestlab.database.bulk import copy_out
+from digestlab.experiments.routing import counts_for
 from digestlab.experiments.tables import Assignment, Experiment
 from digestlab.record.history import HARMS
 from digestlab.record.tables import Delivery, DeliveryState, Outcome
@@ -195,7 +196,9 @@ def _joined(parts: Sequence[Integers]) -> Integers:
 
 
 def _belongs(table: Any, experiment: Experiment, sends: Sequence[int]) -> list[ColumnElement[bool]]:
-    return [table.send_id.in_(sends), table.arm_id.in_([arm.id for arm in experiment.arms])]
+    session = object_session(experiment)
+    assert session
+    return [table.send_id.in_(sends), counts_for(session, table, [arm.id for arm in experiment.arms])]
 
 
 def _clicks(events: Events) -> Any:

@@ -1,5 +1,6 @@
 """Results as last counted. A small experiment is counted for every request; a large one in the background."""
 
+from collections.abc import Collection
 from datetime import timedelta
 from importlib.metadata import version
 
@@ -87,8 +88,10 @@ def quick_verdict(session: Session, experiment: Experiment) -> Verdict | None:
     return known_verdict(session, experiment)
 
 
-def roll_out_arm(session: Session, key: str, arm: str, reason: str | None = None) -> None:
+def roll_out_arm(
+    session: Session, key: str, arm: str, reason: str | None = None, parts: Collection[str] = ()
+) -> None:
     experiment = get_experiment(session, key)
     chosen = get_arm(experiment, arm)
     rollouts.require_started(experiment)
-    rollouts.roll_out(session, chosen, current_verdict(session, experiment), reason)
+    rollouts.roll_out(session, chosen, current_verdict(session, experiment), reason, parts)

@@ -1,13 +1,19 @@
-"""Take looks when they fall due, and tell the admins what they found."""
+"""Take looks when they fall due, tell the admins what they found, and act on it if the plan says so."""
 
 from urllib.parse import quote
 
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from digestlab.audit.log import act_as
+from digestlab.experiments import lifecycle
+from digestlab.experiments.lookup import all_experiments, get_arm
+from digestlab.experiments.plan import plan_of
+from digestlab.experiments.rollouts import roll_out
 from digestlab.experiments.tables import Experiment, ExperimentState
 from digestlab.jobs.registry import isolated
 from digestlab.mail.notices import alert_admins
+from digestlab.metrics.definitions import get_metric
+from digestlab.metrics.registry import MARGINS
 from digestlab.results.figures import Results
 from digestlab.results.snapshots import is_fresh, last_snapshot, take_snapshot
 from digestlab.settings import current_settings
@@ -16,13 +22,39 @@ from digestlab_analysis import Decision, GuardrailStatus
 
 def watch_experiments(session: Session) -> None:
     """Count again wherever something has happened, or clicks or unsubscribes may still come in."""
-    for experiment in session.scalars(select(Experiment).where(Experiment.started_at.is_not(None))).all():
+    for experiment in session.scalars(all_experiments().where(Experiment.started_at.is_not(None))).all():
         with isolated(session, f"Watching the experiment {experiment.key}"):
             results = last_snapshot(session, experiment)
             running = experiment.state is ExperimentState.RUNNING
             if results is None or ((running or results.provisional) and not is_fresh(results)):
                 results = take_snapshot(session, experiment)
             _alert(session, experiment, results)
+            _act(session, experiment, results)
+
+
+def _act(session: Session, experiment: Experiment, results: Results) -> None:
+    """What the plan says is to be done unattended."""
+    plan, verdict = plan_of(experiment), results.verdict
+    act_as("plan")
+    for guardrail in results.guardrails if plan.auto_drop else ():
+        arm, reason = get_arm(experiment, guardrail.arm), f"It breached the guardrail on {guardrail.name}."
+        if guardrail.status is not GuardrailStatus.BREACHED or arm.dropped_at or experiment.stopped_at:
+            continue
+        if len(experiment.live_arms) > 2:
+            lifecycle.drop(session, arm, reason)
+        else:
+            lifecycle.stop(session, experiment)
+            lifecycle.announce(
+                session, experiment, f"is stopped, to end {arm.name}", f"Its users get the default. {reason}"
+            )
+    if plan.auto_rollout and not experiment.stopped_at and verdict.decision is Decision.SHIP and verdict.arm:
+        roll_out(session, get_arm(experiment, verdict.arm), verdict)
+        lifecycle.announce(
+            session,
+            experiment,
+            f"has rolled out {verdict.arm}",
+            f"{verdict.reason} The rollout can be undone.",
+        )
 
 
 def _alert(session: Session, experiment: Experiment, results: Results) -> None:
@@ -34,19 +66,23 @@ def _alert(session: Session, experiment: Experiment, results: Results) -> None:
 
     for guardrail in results.guardrails:
         if guardrail.status is GuardrailStatus.BREACHED:
-            text = (
-                f"So far, {guardrail.value:.2%} of the users in {guardrail.arm} have had {guardrail.name}, "
-                f"against {guardrail.control_value:.2%} in the control."
-            )
+            metric = get_metric(session, guardrail.name)
+            own, control = metric.show(guardrail.value), metric.show(guardrail.control_value)
+            text = f"So far, {metric.label} is {own} in {guardrail.arm}, against {control} in the control."
+            if guardrail.name in MARGINS:
+                text = f"So far, {own} of the users in {guardrail.arm} have had {guardrail.name}, "
+                text += f"against {control} in the control."
             about, subject = f"{guardrail.name} {guardrail.arm}", f"{guardrail.arm} breaches a guardrail"
             if guardrail.arm == results.rolled_out:
                 tell(f"{about} rolled out", f"{subject}, and is the default", f"{text} Undo the rollout.")
-            elif results.state is ExperimentState.RUNNING:
+            elif results.state is ExperimentState.RUNNING and not plan_of(experiment).auto_drop:
                 tell(about, subject, f"{text} Consider stopping the experiment.")
             else:
                 tell(about, subject, text)
     verdict = results.verdict
     if verdict.decision is Decision.INVALID:
         tell(verdict.decision, "a health check has failed", verdict.reason)
+    elif verdict.decision is Decision.WAIT and results.awaiting:
+        tell(f"awaiting {len(results.looks)}", "a look waits for your data", results.next_step)
     elif verdict.decision is not Decision.WAIT and results.looks:
         tell(verdict.decision, f"the verdict is {verdict.decision}", verdict.reason)

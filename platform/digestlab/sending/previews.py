@@ -1,7 +1,7 @@
 """Previews and test sends. They have no pixel, plain links and no delivery, so they count as nothing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from sqlalchemy import exists, select
@@ -13,8 +13,9 @@ from digestlab.audience.users import find_user, is_mailable
 from digestlab.audit.log import record
 from digestlab.catalog.tables import Read
 from digestlab.errors import ConflictError, InputError
-from digestlab.experiments.routing import current_arm, treatment_for
-from digestlab.experiments.tables import Arm, Experiment, ExperimentKind
+from digestlab.experiments.routing import Route, counts_for, current_route, default_treatment
+from digestlab.experiments.tables import Experiment, StoredRoute
+from digestlab.experiments.treatments import Treatment
 from digestlab.mail.addresses import Sender
 from digestlab.mail.mime import Content
 from digestlab.mail.notices import mail_through
@@ -29,6 +30,7 @@ from digestlab.recommending.ranker import Ranker
 from digestlab.record.sends import in_state
 from digestlab.record.tables import Delivery, DeliveryState, Send
 from digestlab.sending.content.composer import Composer, Digest, Recipient
+from digestlab.sending.content.variants import composer_for
 from digestlab.sending.lists.choice import Chooser
 from digestlab.sending.lists.summary import ArmSummary, Summary
 from digestlab.tracking.links import NO_DELIVERY
@@ -45,6 +47,7 @@ class Preview:
     digest: Digest
     newsletter: str = DEFAULT_KEY
     user_id: int | None = None
+    treatment: Treatment = field(default_factory=Treatment)
 
 
 def previewed_user(session: Session, key: str | None) -> User:
@@ -72,41 +75,50 @@ def preview_user(
     with settings_of(newsletter):
         if cause := why_no_candidates(session, as_of):
             raise ConflictError(cause)
-        arms: Sequence[Arm | None] = [current_arm(session, user.id)]
+        routes = [current_route(session, user.id)]
         if experiment:
-            arms = experiment.arms[:1] if experiment.kind is ExperimentKind.INTERLEAVING else experiment.arms
+            arms = experiment.arms[:1] if experiment.is_interleaving else experiment.arms
+            routes = [Route.through([arm], default_treatment(session)) for arm in arms]
         chooser = Chooser(session, Ranker(session, as_of, progress))
-        return [
-            Preview(
-                ArmSummary.of(arm, treatment_for(session, arm)),
-                user.language,
-                chooser.choose(arm, [user.id])[0],
-                newsletter.key,
-                user.id,
-            )
-            for arm in arms
+        digests = [
+            Digest([]) if route.treatment.mailing is False else chooser.choose(route, [user.id])[0]
+            for route in routes
         ]
+    return [
+        Preview(ArmSummary.of(route), user.language, digest, newsletter.key, user.id, route.treatment)
+        for route, digest in zip(routes, digests, strict=True)
+    ]
 
 
 def preview_send(session: Session, send: Send) -> list[Preview]:
     """The first waiting email of each arm of a prepared send."""
-    waiting = select(Delivery, User.language).join(User, User.id == Delivery.user_id)
-    waiting = in_state(waiting, send, DeliveryState.PENDING)
+    waiting = select(Delivery, User.language, StoredRoute.treatment).join(User, User.id == Delivery.user_id)
+    waiting = in_state(
+        waiting.outerjoin(StoredRoute, StoredRoute.id == Delivery.route_id), send, DeliveryState.PENDING
+    )
     previews = []
     for arm_id, arm in Summary.model_validate(send.summary).in_order():
-        first = waiting.where(Delivery.arm_id.is_not_distinct_from(arm_id or None)).order_by(Delivery.id)
-        for each, language in session.execute(first.limit(1)):
-            previews.append(Preview(arm, language, Digest.of(each), send.newsletter.key, each.user_id))
+        first = waiting.where(
+            counts_for(session, Delivery, [arm_id]) if arm_id else Delivery.arm_id.is_(None)
+        )
+        for each, language, treatment in session.execute(first.order_by(Delivery.id).limit(1)):
+            previews.append(
+                Preview(
+                    arm,
+                    language,
+                    Digest.of(each),
+                    send.newsletter.key,
+                    each.user_id,
+                    treatment or Treatment(),
+                )
+            )
     return previews
 
 
 def render_previews(session: Session, previews: Sequence[Preview]) -> list[Content | None]:
-    """None where the user has nothing new to read, and would get no email."""
-    with settings_of(get_newsletter(session, previews[0].newsletter if previews else None)):
-        composer = Composer(session)
-    composer.load(session, [preview.digest for preview in previews])
+    """None where the user would get no email."""
     return [
-        composer.content(_nobody(session, each), each.digest) if each.digest.items else None
+        _composer(session, each).content(_nobody(session, each), each.digest) if each.digest.items else None
         for each in previews
     ]
 
@@ -120,7 +132,7 @@ def mail_previews(session: Session, previews: Sequence[Preview], address: str) -
         assert content
         subject = f"[Test, {preview.arm.arm or 'default'}] {content.subject}"
         with settings_of(get_newsletter(session, preview.newsletter)):
-            composer, content = Composer(session), replace(content, subject=subject)
+            composer, content = _composer(session, preview), replace(content, subject=subject)
             headers = composer.unsubscribe_headers(_nobody(session, preview))
             _require_accepted(
                 mail_through(current_server(session), composer.sender, address, content, headers)
@@ -133,6 +145,13 @@ def mail_greeting(session: Session, server: Server | None, sender: Sender, addre
     """Try a mail server with an email that needs no user and no document."""
     _require_accepted(mail_through(server, sender, address, _GREETING, {}))
     _record_test(session)
+
+
+def _composer(session: Session, preview: Preview) -> Composer:
+    with settings_of(get_newsletter(session, preview.newsletter)):
+        composer = composer_for(session, preview.treatment)
+    composer.load(session, [preview.digest])
+    return composer
 
 
 def _nobody(session: Session, preview: Preview) -> Recipient:

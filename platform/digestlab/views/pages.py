@@ -1,8 +1,7 @@
 from flask import Blueprint, Response, abort, render_template, request
-from sqlalchemy import select
 
 from digestlab.database import current_session
-from digestlab.experiments.lookup import get_experiment
+from digestlab.experiments.lookup import all_experiments, get_experiment
 from digestlab.experiments.tables import Experiment
 from digestlab.files.writers import Format
 from digestlab.views import exports
@@ -13,7 +12,11 @@ pages = Blueprint("views", __name__, template_folder="templates")
 
 @pages.get("/export")
 def index() -> str:
-    keys = current_session().scalars(select(Experiment.key).order_by(Experiment.id.desc())).all()
+    keys = (
+        current_session()
+        .scalars(all_experiments().with_only_columns(Experiment.key).order_by(Experiment.id.desc()))
+        .all()
+    )
     return render_template("views/index.html", views=VIEWS.values(), keys=keys)
 
 

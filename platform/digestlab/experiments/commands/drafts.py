@@ -1,6 +1,6 @@
 """Commands for an experiment that is still being thought out."""
 
-from typing import Any
+from typing import Any, BinaryIO, TextIO
 
 import click
 
@@ -10,11 +10,14 @@ from digestlab.experiments import drafts, tasks
 from digestlab.experiments.commands.plan_options import plan_options, with_options
 from digestlab.experiments.commands.showing import print_experiment
 from digestlab.experiments.definition import ArmDefinition, define, parse_arm, parse_pair
+from digestlab.experiments.lifecycle import write_notes
 from digestlab.experiments.lookup import get_experiment
 from digestlab.experiments.plan import Plan, plan_of
+from digestlab.experiments.plan_files import LARGEST_FILE, from_toml, to_toml
 from digestlab.experiments.planner import outlook, outlook_of
 from digestlab.experiments.summaries import outlook_basis, outlook_rows, replay_summary
 from digestlab.experiments.tables import ExperimentKind
+from digestlab.experiments.treatments import EmailOptions
 from digestlab.terminal import (
     json_option,
     newsletter_option,
@@ -32,24 +35,31 @@ set_option = click.option(
     "settings",
     multiple=True,
     metavar="ARM.SETTING=VALUE",
-    help="Change a recommender's setting in one arm.",
+    help="Change a recommender's setting in one arm, or with ARM.email.OPTION one of: "
+    + ", ".join(EmailOptions.model_fields),
 )
+layer_option = click.option(
+    "--layer", metavar="NAME", help="Experiments in different layers share their users."
+)
+hypothesis_option = click.option("--hypothesis", help="What you expect, and why.")
 
 
 @click.command()
-@click.argument("key")
+@click.argument("key", required=False)
+@click.option(
+    "--from", "file", type=click.File("rb"), help="Read it all from a TOML file, as `export` writes one."
+)
 @click.option(
     "--arm",
     "arms",
     multiple=True,
-    required=True,
     metavar=ARM_SYNTAX,
-    help="Give two or more. The first is the control.",
+    help="Give two or more, the control first. The recommender may be `default`, or `no-email`.",
 )
 @set_option
 @click.option(
     "--kind",
-    type=click.Choice([kind.value for kind in ExperimentKind]),
+    type=click.Choice([ExperimentKind.AB.value, ExperimentKind.INTERLEAVING.value]),
     default="ab",
     show_default=True,
     help="Give each arm a group of users, or mix two arms in every email.",
@@ -57,10 +67,15 @@ set_option = click.option(
 @click.option("--groups-from", metavar="KEY", help="Reuse an earlier experiment's groups, arm for arm.")
 @click.option("--seed", type=int, help="Draw the groups from this seed, rather than a random one.")
 @newsletter_option
+@layer_option
+@hypothesis_option
 @plan_options
 @json_option
 def create(
-    key: str,
+    key: str | None,
+    file: BinaryIO | None,
+    layer: str | None,
+    hypothesis: str | None,
     arms: tuple[str, ...],
     settings: tuple[str, ...],
     kind: str,
@@ -71,8 +86,31 @@ def create(
     **options: Any,
 ) -> None:
     """Create an experiment, as a draft."""
+    if file:
+        if any(
+            [
+                arms,
+                settings,
+                groups_from,
+                seed,
+                newsletter_key,
+                layer,
+                hypothesis,
+                kind != "ab",
+                *options.values(),
+            ]
+        ):
+            raise InputError(
+                "A file holds the whole plan. Change it there, or with `experiment edit` afterwards."
+            )
+        definition = from_toml(file.read(LARGEST_FILE + 1), key)
+        return print_experiment(drafts.create_experiment(current_session(), definition), as_json)
+    if not key or not arms:
+        raise click.UsageError("Give a KEY and two --arm options, or --from FILE.")
     definition = define(
         key=key,
+        layer=layer,
+        hypothesis=hypothesis,
         kind=kind,
         arms=_with_settings([parse_arm(text) for text in arms], settings),
         plan=with_options(Plan(), options),
@@ -80,7 +118,7 @@ def create(
         seed=seed,
         newsletter=newsletter_key,
     )
-    print_experiment(drafts.create_experiment(current_session(), definition), as_json)
+    return print_experiment(drafts.create_experiment(current_session(), definition), as_json)
 
 
 def _with_settings(arms: list[dict[str, Any]], typed_settings: tuple[str, ...]) -> list[dict[str, Any]]:
@@ -88,11 +126,14 @@ def _with_settings(arms: list[dict[str, Any]], typed_settings: tuple[str, ...]) 
     for text in typed_settings:
         path, value = parse_pair(text, "ARM.SETTING=VALUE")
         name, _, setting = path.rpartition(".")
+        table = "settings"
+        if name not in by_name and name.endswith(".email"):
+            name, table = name.removesuffix(".email"), "email"
         if name not in by_name:
             raise InputError(
                 f"“{text}” names no arm. Write ARM.SETTING=VALUE, with one of: {', '.join(by_name)}."
             )
-        by_name[name].setdefault("settings", {})[setting] = value
+        by_name[name].setdefault(table, {})[setting] = value
     return arms
 
 
@@ -100,9 +141,19 @@ def _with_settings(arms: list[dict[str, Any]], typed_settings: tuple[str, ...]) 
 @click.argument("key")
 @click.option("--arm", "arms", multiple=True, metavar=ARM_SYNTAX, help="Replace all the arms with these.")
 @set_option
+@layer_option
+@hypothesis_option
 @plan_options
 @json_option
-def edit(key: str, arms: tuple[str, ...], settings: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def edit(
+    key: str,
+    arms: tuple[str, ...],
+    settings: tuple[str, ...],
+    layer: str | None,
+    hypothesis: str | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
     """Change the arms or the plan, up to the start. What isn't named stays as it is."""
     session = current_session()
     experiment = get_experiment(session, key)
@@ -110,11 +161,22 @@ def edit(key: str, arms: tuple[str, ...], settings: tuple[str, ...], as_json: bo
         ArmDefinition.of(arm).model_dump() for arm in experiment.arms
     ]
     plan = with_options(plan_of(experiment), options)
-    if drafts.change_draft(
+    regroups = drafts.change_draft(
         session, experiment, plan, _with_settings(revised, settings) if arms or settings else None
-    ):
+    )
+    write_notes(session, experiment, hypothesis, None)
+    if (layer is not None and drafts.move_to_layer(session, experiment, layer or None)) or regroups:
         warn("The groups were drawn for the old plan, so they are discarded. Allocate again.")
     print_experiment(experiment, as_json)
+
+
+@click.command()
+@click.argument("key")
+@click.argument("file", type=click.File("w", encoding="utf-8", lazy=True), default="-")
+def export(key: str, file: TextIO) -> None:
+    """Write an experiment's arms and plan as TOML, for `create --from`."""
+    text = to_toml(current_session(), get_experiment(current_session(), key))
+    file.write(text)
 
 
 @click.command()

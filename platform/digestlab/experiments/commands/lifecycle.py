@@ -12,12 +12,18 @@ from digestlab.errors import ConflictError
 from digestlab.experiments import lifecycle, rollouts, tasks
 from digestlab.experiments.changes import ReasonNeededError
 from digestlab.experiments.check import Check
-from digestlab.experiments.lookup import get_experiment
+from digestlab.experiments.lookup import get_arm, get_experiment
 from digestlab.experiments.rollouts import default_reach
 from digestlab.experiments.routing import default_treatment
+from digestlab.experiments.treatments import PARTS
 from digestlab.metrics.registry import all_metrics
 from digestlab.results.snapshots import roll_out_arm
+from digestlab.sending.set_up import require_sendable_arms
 from digestlab.terminal import Moment, json_option, print_json, print_table, terminal_progress, warn
+
+only_option = click.option(
+    "--only", "parts", multiple=True, type=click.Choice(PARTS), help="This part alone. Repeats."
+)
 
 
 @contextmanager
@@ -97,6 +103,7 @@ def _print_check(found: Check) -> None:
 def start(key: str, override: str | None, as_of: datetime | None, as_json: bool) -> None:
     """Check the groups, freeze the plan and the arms, and take part in every send from now on."""
     session = current_session()
+    require_sendable_arms(session, get_experiment(session, key))
     with terminal_progress() as progress, _reason_by("--override"):
         found = tasks.start(session, progress, key, override, as_of)
     if not found.balanced and not get_experiment(session, key).is_interleaving:
@@ -106,6 +113,40 @@ def start(key: str, override: str | None, as_of: datetime | None, as_json: bool)
     if as_json:
         return print_json(found)
     return click.echo(f"{key} is running. Users: {sum(arm.users for arm in found.arms):,}.")
+
+
+@click.command()
+@click.argument("key")
+@click.option("--share", type=float, required=True, metavar="FRACTION", help="Of the audience, up to 1.")
+@json_option
+def ramp(key: str, share: float, as_json: bool) -> None:
+    """Let more of the audience in, at the same weights. Nobody moves."""
+    session = current_session()
+    with terminal_progress() as progress:
+        added = lifecycle.ramp(session, experiment := get_experiment(session, key), share, progress)
+    if as_json:
+        return print_json({"share": share, "added": added, "users": experiment.users})
+    return click.echo(f"{key} now has {100 * share:g}% of its audience. Users added: {added:,}.")
+
+
+@click.command()
+@click.argument("key")
+@click.argument("arm")
+@click.option("--reason", help="Why, for the record.")
+def drop(key: str, arm: str, reason: str | None) -> None:
+    """End one arm. Its users get the default, and the other arms go on."""
+    session = current_session()
+    lifecycle.drop(session, get_arm(get_experiment(session, key), arm), reason)
+    click.echo(f"{arm} is dropped, and its users get the default.")
+
+
+@click.command()
+@click.argument("key")
+@click.argument("text")
+def conclude(key: str, text: str) -> None:
+    """Write down what an experiment taught you."""
+    lifecycle.write_notes(current_session(), get_experiment(current_session(), key), None, text)
+    click.echo(f"The conclusion of {key} is saved.")
 
 
 @click.command()
@@ -121,11 +162,12 @@ def stop(key: str) -> None:
 @click.argument("key")
 @click.argument("arm")
 @click.option("--reason", help="Why, for the record. Needed unless the verdict is to ship this arm.")
-def rollout(key: str, arm: str, reason: str | None) -> None:
+@only_option
+def rollout(key: str, arm: str, reason: str | None, parts: tuple[str, ...]) -> None:
     """Make an arm the default for users in no experiment. It stops this one."""
     session = current_session()
     with _reason_by("--reason"):
-        roll_out_arm(session, key, arm, reason)
+        roll_out_arm(session, key, arm, reason, parts)
     click.echo(
         f"{arm} is now the default, and {key} is stopped. To go back: digestlab experiment undo-rollout {key}"
     )
@@ -135,9 +177,10 @@ def rollout(key: str, arm: str, reason: str | None) -> None:
 
 @click.command()
 @click.argument("key")
-def undo_rollout(key: str) -> None:
+@only_option
+def undo_rollout(key: str, parts: tuple[str, ...]) -> None:
     """Bring back the default from before this experiment's rollout."""
     session = current_session()
-    rollouts.undo_rollout(session, get_experiment(session, key))
+    rollouts.undo_rollout(session, get_experiment(session, key), parts)
     default = default_treatment(session, get_experiment(session, key).newsletter)
-    click.echo(f"The default is {default.recipe.name} again.")
+    click.echo(f"The default is {default} again.")

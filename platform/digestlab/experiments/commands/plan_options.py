@@ -42,6 +42,10 @@ _OPTIONS = (
         help="Only such users take part. Repeat an attribute to allow several values.",
     ),
     click.option("--share", type=float, help="The fraction of the audience that takes part [1]."),
+    click.option("--auto-drop/--no-auto-drop", default=None, help="Drop an arm that breaches a guardrail."),
+    click.option(
+        "--auto-rollout/--no-auto-rollout", default=None, help="Roll out an arm once the verdict is ship."
+    ),
 )
 
 

@@ -3,15 +3,16 @@
 import json
 
 import click
-from sqlalchemy import select
+from sqlalchemy import Select
 
 from digestlab import formats
 from digestlab.database import current_session
 from digestlab.experiments.description import describe
-from digestlab.experiments.lookup import assignments_of, get_experiment
+from digestlab.experiments.lookup import all_experiments, assignments_of, get_experiment
 from digestlab.experiments.summaries import plan_facts
 from digestlab.experiments.tables import Assignment, Experiment
 from digestlab.files.writers import stream_csv
+from digestlab.newsletters.tables import DEFAULT_KEY
 from digestlab.terminal import json_option, print_json, print_table, warn
 
 
@@ -20,7 +21,7 @@ from digestlab.terminal import json_option, print_json, print_table, warn
 def list_experiments(as_json: bool) -> None:
     """List the experiments, newest first."""
     session = current_session()
-    experiments = session.scalars(select(Experiment).order_by(Experiment.id.desc())).all()
+    experiments = session.scalars(all_experiments().order_by(Experiment.id.desc())).all()
     if as_json:
         return print_json([describe(session, experiment) for experiment in experiments])
     rows = [
@@ -52,14 +53,21 @@ def print_experiment(experiment: Experiment, as_json: bool) -> None:
     if as_json:
         return print_json(described)
     arms = [
-        (arm.name, arm.recommender, arm.quotation_model, f"{arm.weight:g}", formats.number(arm.users))
+        (
+            arm.name + " (dropped)" * bool(arm.dropped_at),
+            arm.in_words,
+            f"{arm.weight:g}",
+            formats.number(arm.users),
+        )
         for arm in described.arms
     ]
-    print_table(
-        ["Arm", "Recommender", "Quotations", "Weight", "Users"], arms, f"{described.key} ({described.state})"
-    )
+    print_table(["Arm", "Sends", "Weight", "Users"], arms, f"{described.key} ({described.state})")
     facts = {
+        "Hypothesis": described.hypothesis,
+        "Conclusion": described.conclusion,
         "Kind": described.kind,
+        "Newsletter": described.newsletter != DEFAULT_KEY and described.newsletter,
+        "Layer": described.layer,
         **plan_facts(described.plan, experiment.is_interleaving),
         "Groups from": described.groups_from,
         "Seed": str(described.seed),
@@ -73,9 +81,11 @@ def print_experiment(experiment: Experiment, as_json: bool) -> None:
 @json_option
 def assignments(key: str, as_json: bool) -> None:
     """Print each user's arm, as CSV or JSON."""
-    session = current_session()
-    query = assignments_of(get_experiment(session, key)).order_by(Assignment.user_id)
-    rows = session.execute(query.execution_options(yield_per=10_000))
+    print_assignments(assignments_of(get_experiment(current_session(), key)), as_json)
+
+
+def print_assignments(query: Select[str, str], as_json: bool) -> None:
+    rows = current_session().execute(query.order_by(Assignment.user_id).execution_options(yield_per=10_000))
     if not as_json:
         for piece in stream_csv(["user_id", "arm"], rows):
             click.echo(piece.decode("utf-8-sig"), nl=False)

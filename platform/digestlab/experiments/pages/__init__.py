@@ -1,4 +1,4 @@
-from digestlab.experiments.pages import groups, overview, setup
+from digestlab.experiments.pages import groups, holdouts, overview, setup
 from digestlab.experiments.pages.blueprint import pages
 
-__all__ = ["groups", "overview", "pages", "setup"]
+__all__ = ["groups", "holdouts", "overview", "pages", "setup"]

@@ -8,7 +8,9 @@ from sqlalchemy.orm import Session
 
 from digestlab.errors import InputError
 from digestlab.experiments.definition import (
+    DEFAULT,
     MOST_ARMS,
+    NO_EMAIL,
     Definition,
     define,
     parse_audience,
@@ -16,13 +18,14 @@ from digestlab.experiments.definition import (
     revise_plan,
 )
 from digestlab.experiments.plan import Plan
-from digestlab.experiments.treatments import Treatment
+from digestlab.experiments.treatments import EmailOptions, Treatment
 from digestlab.metrics.registry import MARGINS
-from digestlab.recommending.recipes import make_recipe, recipe_names
+from digestlab.recommending.recipes import own_settings
 
 Form = Mapping[str, str]
 
-ARM_FIELDS = ("name", "recommender", "weight", "quotation_model", "settings")
+ARM_FIELDS = ("name", "recommender", "weight", "quotation_model", "settings", *EmailOptions.model_fields)
+_SWITCHES = ("auto_drop", "auto_rollout")
 
 
 def read_definition(form: Form, key: str) -> Definition:
@@ -30,6 +33,8 @@ def read_definition(form: Form, key: str) -> Definition:
         key=key.strip(),
         kind=form.get("kind", "ab"),
         newsletter=form.get("newsletter") or None,
+        layer=form.get("layer", "").strip() or None,
+        hypothesis=form.get("hypothesis"),
         arms=read_arms(form),
         plan=read_plan(form),
         groups_from=form.get("groups_from") or None,
@@ -45,10 +50,11 @@ def read_arms(form: Form) -> list[dict[str, Any]]:
 
 
 def read_plan(form: Form) -> Plan:
-    margins = {harm: _fraction(form[harm], harm) for harm in MARGINS if form.get(harm, "").strip()}
+    margins = {harm: read_fraction(form[harm], harm) for harm in MARGINS if form.get(harm, "").strip()}
     values: dict[str, Any] = {
         **{name: form[name] for name in ("metric", "sends", "alpha") if name in form},
         **{name: form.get(name, "").replace(",", " ").split() for name in ("covariates", "segments")},
+        **{name: True for name in _SWITCHES if name in form},
         "secondary": [name.removeprefix("secondary-") for name in form if name.startswith("secondary-")],
         "guardrails": margins
         | dict(parse_pair(line, "METRIC=MARGIN") for line in _lines(form.get("guardrails", ""))),
@@ -57,7 +63,7 @@ def read_plan(form: Form) -> Plan:
     if "audience" in form:
         values["audience"] = parse_audience(_lines(form["audience"]))
     if "share" in form:
-        values["share"] = _fraction(form["share"], "share")
+        values["share"] = read_fraction(form["share"], "share")
     return revise_plan(Plan(), values)
 
 
@@ -72,6 +78,7 @@ def plan_fields(plan: Plan) -> dict[str, str]:
         "segments": ", ".join(plan.segments),
         "audience": "\n".join(conditions),
         "share": _percentage(plan.share),
+        **{name: "on" for name in _SWITCHES if getattr(plan, name)},
         "guardrails": "\n".join(f"{key}={plan.guardrails[key]}" for key in plan.guarded_metrics),
         **{f"secondary-{key}": "on" for key in plan.secondary},
         **{key: _percentage(float(margin)) for key, margin in plan.guardrails.items() if key in MARGINS},
@@ -80,15 +87,18 @@ def plan_fields(plan: Plan) -> dict[str, str]:
 
 def arm_fields(session: Session, name: str, weight: float, treatment: Treatment) -> dict[str, str]:
     """What the form shows for an arm that is to send what a treatment does, its own settings included."""
-    recipe = treatment.recipe
-    usual = make_recipe(session, recipe.name).settings if recipe.name in recipe_names(session) else {}
-    own = (f"{setting}={value}" for setting, value in recipe.settings.items() if value != usual.get(setting))
+    recipe = None if treatment.mailing is False else treatment.recipe
+    own = own_settings(session, recipe) if recipe else {}
     return {
         "name": name,
-        "recommender": recipe.name,
+        "recommender": recipe.name if recipe else NO_EMAIL if treatment.mailing is False else DEFAULT,
         "weight": f"{weight:.15g}",
         "quotation_model": treatment.quotation_model or "",
-        "settings": "\n".join(own),
+        "settings": "\n".join(f"{setting}={value}" for setting, value in own.items()),
+        **{
+            option: f"{value:.15g}" if isinstance(value, float) else str(value)
+            for option, value in treatment.email.given.items()
+        },
     }
 
 
@@ -99,14 +109,15 @@ def _read_arm(form: Form, row: int) -> dict[str, Any]:
             f"Arm {row + 1} has no {' and no '.join(lacking)}. Fill it in, or empty all its fields."
         )
     settings = dict(parse_pair(line, "SETTING=VALUE") for line in _lines(arm["settings"]))
-    return {field: value for field, value in arm.items() if value} | {"settings": settings}
+    email = {name: value for name in EmailOptions.model_fields if (value := arm.pop(name))}
+    return {field: value for field, value in arm.items() if value} | {"settings": settings, "email": email}
 
 
 def _lines(text: str) -> list[str]:
     return [line for line in text.splitlines() if line.strip()]
 
 
-def _fraction(percentage: str, field: str) -> float:
+def read_fraction(percentage: str, field: str) -> float:
     """In decimal, so that 0.07% comes out as 0.0007 and not as its neighbour."""
     try:
         if 0 <= (value := Decimal(percentage)) <= 100:

@@ -2,7 +2,6 @@
 
 from flask import flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
-from sqlalchemy import select
 from sqlalchemy.orm import selectinload
 
 from digestlab.database import current_session
@@ -11,15 +10,16 @@ from digestlab.experiments import drafts, lifecycle, rollouts
 from digestlab.experiments.changes import require_unstarted
 from digestlab.experiments.check import last_check
 from digestlab.experiments.description import describe
-from digestlab.experiments.lookup import changes_of, get_arm, get_experiment, sends_made
+from digestlab.experiments.lookup import all_experiments, changes_of, get_arm, get_experiment, sends_made
 from digestlab.experiments.pages.blueprint import pages
+from digestlab.experiments.pages.forms import read_fraction
 from digestlab.experiments.rollouts import default_reach
-from digestlab.experiments.routing import default_treatment, rollout_in_force
+from digestlab.experiments.routing import default_treatment, rollout_of, rollouts_in_force
 from digestlab.experiments.summaries import plan_facts
-from digestlab.experiments.tables import Experiment, Rollout
+from digestlab.experiments.tables import Experiment
 from digestlab.experiments.tasks import launch
 from digestlab.results.snapshots import current_verdict, known_verdict, quick_verdict, roll_out_arm
-from digestlab.settings import current_settings
+from digestlab.sending.set_up import require_sendable_arms
 from digestlab.web.paging import page_of
 from digestlab_analysis import Decision, Verdict
 
@@ -28,14 +28,14 @@ from digestlab_analysis import Decision, Verdict
 def index() -> str:
     session = current_session()
     wanted = Experiment.key.icontains(request.args.get("q", "").strip(), autoescape=True)
-    query = select(Experiment).where(wanted).options(selectinload(Experiment.arms))
+    query = all_experiments().where(wanted).options(selectinload(Experiment.arms))
     page = page_of(session, query, Experiment.id, newest_first=True)
     return render_template(
         "experiments/index.html",
         page=page,
         verdicts={experiment.key: known_verdict(session, experiment) for experiment in page.items},
         default=default_treatment(session),
-        rollout=rollout_in_force(session),
+        rollouts=rollouts_in_force(session),
     )
 
 
@@ -44,10 +44,7 @@ def show(key: str) -> str:
     session = current_session()
     experiment = get_experiment(session, key)
     verdict = quick_verdict(session, experiment)
-    described, earlier = (
-        describe(session, experiment),
-        rollouts.earlier_rollout(session, experiment.newsletter),
-    )
+    described, rollout = describe(session, experiment), rollout_of(session, experiment)
     return render_template(
         "experiments/show.html",
         experiment=experiment,
@@ -56,8 +53,9 @@ def show(key: str) -> str:
         check=last_check(experiment),
         verdict=verdict,
         suggested_arm=_suggested_arm(experiment, verdict),
-        default=_name_of(rollout_in_force(session, experiment.newsletter)),
-        earlier_default=_name_of(earlier),
+        default=default_treatment(session, experiment.newsletter),
+        rollout=rollout,
+        earlier_default=rollout and rollouts.default_without(session, rollout),
         reach=described.rolled_out and default_reach(session, experiment),
         sends_made=sends_made(session, experiment),
         changes=changes_of(session, experiment),
@@ -71,18 +69,43 @@ def _suggested_arm(experiment: Experiment, verdict: Verdict | None) -> str:
     return verdict.arm if verdict and verdict.arm and verdict.decision is Decision.SHIP else ""
 
 
-def _name_of(rollout: Rollout | None) -> str:
-    """The recommender that is the default under a rollout, or under none."""
-    return rollout.treatment.recipe.name if rollout else current_settings().digest.recommender
-
-
 @pages.post("/experiments/<key>/start")
 def start(key: str) -> ResponseReturnValue:
     session = current_session()
     experiment = get_experiment(session, key)
     require_unstarted(experiment, "it can't start again")
+    require_sendable_arms(session, experiment)
     job = launch(session, experiment, "start", override=request.form.get("override"))
     return redirect(url_for("jobs.show", job_id=job.id))
+
+
+@pages.post("/experiments/<key>/ramp")
+def ramp(key: str) -> ResponseReturnValue:
+    session = current_session()
+    job = launch(
+        session, get_experiment(session, key), "ramp", share=read_fraction(request.form["share"], "share")
+    )
+    return redirect(url_for("jobs.show", job_id=job.id))
+
+
+@pages.post("/experiments/<key>/drop")
+def drop(key: str) -> ResponseReturnValue:
+    session = current_session()
+    lifecycle.drop(
+        session,
+        arm := get_arm(get_experiment(session, key), request.form["dropped"]),
+        request.form.get("why"),
+    )
+    flash(f"“{arm.name}” is dropped, and its users get the default.")
+    return redirect(url_for(".show", key=key))
+
+
+@pages.post("/experiments/<key>/conclusion")
+def conclude(key: str) -> ResponseReturnValue:
+    lifecycle.write_notes(
+        current_session(), get_experiment(current_session(), key), None, request.form["conclusion"]
+    )
+    return redirect(url_for(".show", key=key))
 
 
 @pages.post("/experiments/<key>/stop")
@@ -108,7 +131,7 @@ def review_rollout(key: str) -> ResponseReturnValue:
         experiment=experiment,
         arm=arm,
         verdict=verdict,
-        default=_name_of(rollout_in_force(session, experiment.newsletter)),
+        default=default_treatment(session, experiment.newsletter),
         reach=default_reach(session, experiment),
     )
 
@@ -118,7 +141,9 @@ def roll_out(key: str) -> ResponseReturnValue:
     session = current_session()
     experiment = get_experiment(session, key)
     try:
-        roll_out_arm(session, key, _chosen_arm(), request.form.get("reason"))
+        if "by_part" in request.form and "part" not in request.form:
+            raise InputError("Choose at least one part to roll out.")
+        roll_out_arm(session, key, _chosen_arm(), request.form.get("reason"), request.form.getlist("part"))
     except InputError as error:
         return _refused(key, error)
     if (reach := default_reach(session, experiment)).users:  # Otherwise the overview has a warning.
@@ -141,8 +166,8 @@ def _refused(key: str, error: InputError) -> ResponseReturnValue:
 @pages.post("/experiments/<key>/undo-rollout")
 def undo_rollout(key: str) -> ResponseReturnValue:
     session = current_session()
-    rollouts.undo_rollout(session, experiment := get_experiment(session, key))
-    flash(f"The default is {default_treatment(session, experiment.newsletter).recipe.name} again.")
+    rollouts.undo_rollout(session, experiment := get_experiment(session, key), request.form.getlist("part"))
+    flash(f"The default is {default_treatment(session, experiment.newsletter)} again.")
     return redirect(url_for(".show", key=key))
 
 

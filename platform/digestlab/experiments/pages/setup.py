@@ -1,8 +1,9 @@
 """Setting an experiment up, with what it could detect shown as the form changes."""
 
+from io import BytesIO
 from typing import Any
 
-from flask import flash, redirect, render_template, request, url_for
+from flask import Response, abort, flash, redirect, render_template, request, send_file, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -13,15 +14,20 @@ from digestlab.database import current_session
 from digestlab.errors import InputError
 from digestlab.experiments import drafts
 from digestlab.experiments.changes import require_unstarted
-from digestlab.experiments.definition import MOST_ARMS, define
+from digestlab.experiments.definition import DEFAULT, MOST_ARMS, NO_EMAIL, define
+from digestlab.experiments.lifecycle import write_notes
 from digestlab.experiments.lookup import get_experiment
 from digestlab.experiments.pages.blueprint import pages
 from digestlab.experiments.pages.forms import arm_fields, plan_fields, read_arms, read_definition, read_plan
+from digestlab.experiments.pages.questions import QUESTIONS
+from digestlab.experiments.pages.timeline import timeline
 from digestlab.experiments.plan import Plan, plan_of
+from digestlab.experiments.plan_files import LARGEST_FILE, from_toml, to_toml
 from digestlab.experiments.planner import Outlook, outlook, outlook_of
 from digestlab.experiments.routing import default_treatment
 from digestlab.experiments.summaries import outlook_basis, outlook_rows
 from digestlab.experiments.tables import Experiment, ExperimentKind, ExperimentState
+from digestlab.experiments.treatments import QUOTATIONS, RECOMMENDER, EmailOptions
 from digestlab.metrics.registry import RATES
 from digestlab.newsletters.lookup import get_newsletter
 from digestlab.newsletters.settings import settings_of
@@ -39,7 +45,13 @@ def new() -> ResponseReturnValue:
     session, status = current_session(), 200
     if request.method == "POST":
         try:
-            experiment = drafts.create_experiment(session, read_definition(request.form, request.form["key"]))
+            file = request.files.get("file")
+            typed = (
+                from_toml(file.read(LARGEST_FILE + 1))
+                if file
+                else read_definition(request.form, request.form.get("key", ""))
+            )
+            experiment = drafts.create_experiment(session, typed)
             return redirect(url_for(".show", key=experiment.key))
         except InputError as error:
             flash(error.message, "error")
@@ -49,12 +61,32 @@ def new() -> ResponseReturnValue:
     reusable = select(Experiment.key).where(
         Experiment.kind == ExperimentKind.AB, Experiment.state != ExperimentState.DRAFT
     )
+    asked = request.args.get("question", "recommender")
+    question = QUESTIONS.get(asked) or abort(404, "There is no such question.")
+    arms, plan, details = question.arms, question.plan, {"layer": question.layer}
+    if asked == "recommender":
+        arms[0] = arm_fields(
+            session, "control", 50, default_treatment(session).only([RECOMMENDER, QUOTATIONS])
+        )
+    if source:
+        arms, plan, details = _arms_of(session, source), Plan(), {"layer": source.layer or ""}
+    elif "copy" in request.args:
+        model = get_experiment(session, request.args["copy"])
+        arms, plan, details = _arms_of(session, model), plan_of(model), _details_of(model)
     return render_template(
         "experiments/new.html",
         source=source,
+        questions=QUESTIONS,
+        question=None if source or "copy" in request.args else question,
+        details=details,
         reusable=session.scalars(reusable.order_by(Experiment.id.desc())).all(),
-        **_form(session, _arms_of(session, source) if source else _usual_arms(session), Plan(), source),
+        **_form(session, arms, plan, source),
     ), status
+
+
+def _details_of(experiment: Experiment) -> dict[str, str]:
+    own = {"layer": experiment.layer or "", "hypothesis": experiment.hypothesis or ""}
+    return own | {"kind": experiment.kind, "newsletter": experiment.newsletter.key}
 
 
 def _form(
@@ -65,7 +97,10 @@ def _form(
         "arms": arms,
         "spare_rows": range(len(arms), min(len(arms) + SPARE_ARMS, MOST_ARMS)),
         # An arm keeps a recommender that has since left the settings, rather than turn into another.
-        "recommenders": list(dict.fromkeys([*recipe_names(session), *(arm["recommender"] for arm in arms)])),
+        "recommenders": list(
+            dict.fromkeys([*recipe_names(session), DEFAULT, NO_EMAIL, *(arm["recommender"] for arm in arms)])
+        ),
+        "email_options": EmailOptions.model_fields,
         "quotation_models": model_names(),
         "fields": plan_fields(plan),
         "attributes": usual_attributes(session),
@@ -77,11 +112,6 @@ def _arms_of(session: Session, experiment: Experiment) -> list[dict[str, str]]:
     return [arm_fields(session, arm.name, arm.weight, arm.treatment) for arm in experiment.arms]
 
 
-def _usual_arms(session: Session) -> list[dict[str, str]]:
-    challenger = {"name": "challenger", "recommender": "document-semantic", "weight": "50"}
-    return [arm_fields(session, "control", 50, default_treatment(session)), challenger]
-
-
 @pages.route("/experiments/<key>/plan", methods=["GET", "POST"])
 @admin_only
 def edit(key: str) -> ResponseReturnValue:
@@ -91,7 +121,10 @@ def edit(key: str) -> ResponseReturnValue:
     arms = _arms_of(session, experiment)
     if request.method == "POST":
         try:
-            if drafts.change_draft(session, experiment, read_plan(request.form), _changed_arms(arms)):
+            regroups = drafts.change_draft(session, experiment, read_plan(request.form), _changed_arms(arms))
+            write_notes(session, experiment, request.form.get("hypothesis"), None)
+            layer = request.form.get("layer", experiment.layer or "").strip() or None
+            if drafts.move_to_layer(session, experiment, layer) or regroups:
                 flash(
                     "The groups were drawn for the old plan, so they are discarded. Allocate again.",
                     "warning",
@@ -101,7 +134,9 @@ def edit(key: str) -> ResponseReturnValue:
             flash(error.message, "error")
             status = error.status
     form = _form(session, arms, plan_of(experiment), experiment.groups_from)
-    return render_template("experiments/edit.html", experiment=experiment, **form), status
+    return render_template(
+        "experiments/edit.html", experiment=experiment, details=_details_of(experiment), **form
+    ), status
 
 
 def _changed_arms(shown: list[dict[str, str]]) -> list[dict[str, Any]] | None:
@@ -123,9 +158,33 @@ def outlook_of_form() -> str:
         source = get_experiment(session, definition.groups_from) if definition.groups_from else None
         weights = drafts.weights_of(definition, source)
         with settings_of(get_newsletter(session, definition.newsletter)):
-            return _shown(outlook(session, definition.plan, weights, groups=source))
+            return _shown(outlook(session, definition.plan, weights, groups=source, layer=definition.layer))
     except InputError as error:
         return render_template("experiments/outlook.html", problem=error.message)
+
+
+@pages.post("/new-experiment/timeline")
+@any_operator
+def timeline_of_form() -> str:
+    session, form = current_session(), request.form
+    try:
+        newsletter, layer = (
+            get_newsletter(session, form.get("newsletter")),
+            form.get("layer", "").strip() or None,
+        )
+        return render_template(
+            "experiments/timeline.html", timeline=timeline(session, newsletter, read_plan(form), layer)
+        )
+    except InputError as error:
+        return render_template("experiments/timeline.html", problem=error.message)
+
+
+@pages.get("/experiments/<key>/plan.toml")
+def plan_file(key: str) -> Response:
+    text = to_toml(current_session(), get_experiment(current_session(), key))
+    return send_file(
+        BytesIO(text.encode()), "application/toml", as_attachment=True, download_name=f"{key}.toml"
+    )
 
 
 @pages.post("/experiments/<key>/outlook")

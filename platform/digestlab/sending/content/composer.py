@@ -10,11 +10,12 @@ from sqlalchemy.orm import Session
 from digestlab.errors import InputError
 from digestlab.mail.mime import DELIVERY_HEADER, Content, Message, MessageWriter, one_line
 from digestlab.mail.server import current_postal_address, current_sender
+from digestlab.mail.templates import read_folder
 from digestlab.newsletters.lookup import title_of
 from digestlab.newsletters.settings import current_newsletter
 from digestlab.record.tables import Delivery
 from digestlab.sending.content.items import Attributes, Item, Shelf
-from digestlab.sending.content.templates import Templates, read_folder
+from digestlab.sending.content.templates import Templates
 from digestlab.sending.content.utm import utm_tags
 from digestlab.settings import current_settings
 from digestlab.tracking.links import current_links

@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from digestlab.errors import InputError
 from digestlab.mail.mime import Content, one_line
+from digestlab.mail.templates import TEMPLATE_SUFFIXES, read_folder
 from digestlab.sending.content.cards import Cards
 from digestlab.sending.content.colours import Palette
 from digestlab.sending.content.items import Item, shortened
@@ -21,7 +22,6 @@ from digestlab.settings.snippets import printed, snippet
 
 BUILT_IN = Path(__file__).with_name("email")
 PREHEADER_LENGTH = 140
-_TEMPLATE_SUFFIXES = (".html", ".txt")
 _RIGHT_TO_LEFT = {"ar", "ckb", "dv", "fa", "he", "iw", "ks", "prs", "ps", "sd", "syr", "ug", "ur", "yi"}
 _PREFERENCES = Markup(
     '<p style="text-align:center;font:13px Helvetica,Arial,sans-serif"><a href="{}">{}</a></p>'
@@ -95,15 +95,6 @@ class Templates:
         }
 
 
-def read_folder(path: Path) -> dict[str, str]:
-    """The text of a folder's templates and phrases, by file name."""
-    folder = path.expanduser()
-    if not folder.is_dir():
-        raise InputError("mail.templates does not name a folder.")
-    files = sorted(folder.glob("[!.]*"))
-    return {file.name: _read(file) for file in files if file.suffix in (*_TEMPLATE_SUFFIXES, ".toml")}
-
-
 def lacks_postal_address(settings: MailSettings) -> bool:
     """Whether the team has a body of its own, and no template of theirs shows the address."""
     if settings.templates is None:
@@ -112,7 +103,7 @@ def lacks_postal_address(settings: MailSettings) -> bool:
     return any(
         (folder / f"digest{suffix}").is_file()
         and not any(b"postal_address" in path.read_bytes() for path in folder.glob(f"*{suffix}"))
-        for suffix in _TEMPLATE_SUFFIXES
+        for suffix in TEMPLATE_SUFFIXES
     )
 
 
@@ -170,12 +161,3 @@ def _phrases(own: Mapping[str, str]) -> dict[str, dict[str, Any]]:
             except tomllib.TOMLDecodeError as error:
                 raise InputError(f"The phrases in {name} are not valid TOML: {error}") from error
     return {language: found["en"] | phrases for language, phrases in found.items()}
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except UnicodeError as error:
-        raise InputError(f"{path.name} is not in UTF-8. Save it again in that encoding.") from error
-    except OSError as error:
-        raise InputError(f"Can't read {path.name}: {error.strerror}.") from error

@@ -27,6 +27,7 @@ from digestlab.audience.users import is_trackable
 from digestlab.database.blocks import is_any
 from digestlab.database.dialects import share_lock
 from digestlab.database.transactions import checkpoint
+from digestlab.experiments.routing import counts_for
 from digestlab.mail.rate_limit import take_allowance
 from digestlab.mail.transport import Fate, Reply
 from digestlab.newsletters.audiences import consents
@@ -56,7 +57,7 @@ class Claim:
     attempt: int
     recipient: Recipient
     digest: Digest
-    arm_id: int | None
+    route_id: int | None
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Claims:
         self._session, self._settings = session, current_settings().mail
         self.rate = self._settings.rate_limit if send.channel and send.channel.is_live else 0
         self._send_id, self._place = send.id, 0
-        self._due, self._screen = _due(send, stopped), Screen(session, send.newsletter_id)
+        self._due, self._screen = _due(session, send, stopped), Screen(session, send.newsletter_id)
         named = update(Delivery).where(is_any(session, Delivery.id, bindparam("ids")))
         self._accept = named.values(state=DeliveryState.SENT, error=None)
         self._renew = named.filter_by(state=DeliveryState.SENDING).values(wait_until=bindparam("until"))
@@ -143,7 +144,7 @@ class Claims:
                 row.attempts + 1,
                 Recipient(row.public_id, row.email, row.language, row.tracked, row.attributes),
                 digests[row.id],
-                row.arm_id,
+                row.route_id,
             )
             for row in rows
             if row.id in digests
@@ -192,19 +193,19 @@ def give_up_abandoned(session: Session, send: Send) -> None:
     checkpoint(session)
 
 
-def _due(send: Send, stopped: Collection[int]) -> Select[*tuple[Any, ...]]:
+def _due(session: Session, send: Send, stopped: Collection[int]) -> Select[*tuple[Any, ...]]:
     """The next deliveries with their users, or none once the send has stopped or lost another experiment."""
     stopped_now = select(func.count()).select_from(stopped_arms(send).subquery()).scalar_subquery()
     as_found = exists().where(
         Send.id == send.id, Send.state == SendState.SENDING, stopped_now == len(stopped)
     )
     columns = select(Delivery.id, Delivery.public_id, Delivery.user_id, Delivery.attempts)
-    columns = columns.add_columns(Delivery.arm_id, *DIGEST_COLUMNS)
+    columns = columns.add_columns(Delivery.route_id, *DIGEST_COLUMNS)
     rows = (
         in_state(columns, send, DeliveryState.PENDING)
         .where(as_found, Delivery.id > bindparam("place"), Delivery.wait_until <= bindparam("now"))
         .where(Delivery.due_at.is_(None) | (Delivery.due_at <= bindparam("moment")))
-        .where(*(Delivery.arm_id.is_distinct_from(arm_id) for arm_id in stopped))
+        .where(*([counts_for(session, Delivery, stopped).is_not(True)] if stopped else []))
         .order_by(Delivery.id)
         .limit(bindparam("wanted"))
         .with_for_update(skip_locked=True)

@@ -10,8 +10,8 @@ from queue import SimpleQueue
 from digestlab.errors import InputError
 from digestlab.mail.addresses import AddressError
 from digestlab.mail.transport import Fate, Reply, Transport
+from digestlab.sending.content.variants import Composers
 from digestlab.sending.dispatch.claims import Claim
-from digestlab.sending.dispatch.composers import Composers
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class Connection(threading.Thread):
 
     def _deliver(self, claim: Claim) -> Reply:
         try:
-            message = self._composers[claim.arm_id].message(claim.recipient, claim.digest)
+            message = self._composers[claim.route_id].message(claim.recipient, claim.digest)
         except AddressError as error:
             return Reply(Fate.REFUSED, error.message)
         return self._transport.deliver(message)

@@ -51,9 +51,9 @@ def start(session: Session, send: Send, channel: Channel | None = None) -> None:
             raise OutdatedError(f"“{send.key}” must be prepared again. {change}")
         summary = Summary.model_validate(send.summary)
         _count_for_experiments(session, send, summary)
-        set_due_times(session, send)
         _set_going(send)
         send.channel, send.started_at = channel, send.active_at
+        set_due_times(session, send, summary.route_ids)
         if channel is Channel.EXPORT:
             send.state = SendState.EXPORTED
         record(session, "started", audit_subject(send), recipients=summary.recipients, channel=channel)
@@ -207,9 +207,12 @@ def _set_going(send: Send) -> None:
 
 def _count_for_experiments(session: Session, send: Send, summary: Summary) -> None:
     """A send that mails none of an experiment's users doesn't use up one of its looks."""
-    mailed = [arm_id for arm_id, arm in summary.by_arm.items() if arm.recipients]
+    reached = [
+        *summary.other_arm_ids,
+        *(arm_id for arm_id, arm in summary.by_arm.items() if arm.recipients or arm.withheld),
+    ]
     for experiment_id in session.scalars(
-        select(Arm.experiment_id).where(Arm.id.in_(mailed)).distinct()
+        select(Arm.experiment_id).where(Arm.id.in_(reached)).distinct()
     ).all():
         earlier = session.scalars(
             select(func.count()).where(ExperimentSend.experiment_id == experiment_id)

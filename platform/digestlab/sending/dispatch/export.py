@@ -21,8 +21,8 @@ from digestlab.progress import Progress, silent
 from digestlab.record.tables import Channel, Delivery, DeliveryState, Send, SendState
 from digestlab.sending.content.composer import DIGEST_COLUMNS, Recipient
 from digestlab.sending.content.items import Item
+from digestlab.sending.content.variants import Composers
 from digestlab.sending.dispatch.claims import NO_LONGER_MAILABLE
-from digestlab.sending.dispatch.composers import Composers
 from digestlab.sending.dispatch.control import changing
 from digestlab.sending.dispatch.driver import prepare_and_start
 from digestlab.sending.dispatch.screening import REVISION, Screen
@@ -35,7 +35,7 @@ _COLUMNS = (
 )
 _ITEM_COLUMNS = ("document_id", "title", "excerpt", "url")
 # After all of those, which a program may read by position.
-_LAST_COLUMNS = ("preheader", "preferences_url")
+_LAST_COLUMNS = ("preheader", "preferences_url", "sender_name", "due_at")
 _LAST_ITEM_COLUMNS = ("summary", "image_url", "because")
 _ROWS_A_QUERY = 2_000
 
@@ -86,11 +86,11 @@ def export_rows(session: Session, send: Send, plain_links: bool = False) -> Iter
     for rows in _blocks(session, send):
         # An earlier download may have been mailed, so a list can't change now. Its email is left out whole.
         digests = screen.unchanged(rows)
-        composers.load((row.arm_id, digests[row.id]) for row in rows if row.id in digests)
+        composers.load((row.route_id, digests[row.id]) for row in rows if row.id in digests)
         for row in rows:
             if not (digest := digests.get(row.id)):
                 continue
-            composer, arm = composers[row.arm_id], summary.by_arm[row.arm_id or 0]
+            composer, arm = composers[row.route_id], summary.by_arm[row.arm_id or 0]
             recipient = Recipient(row.public_id, row.email, row.language, row.tracked, row.attributes)
             content = composer.content(recipient, digest)
             items = composer.items(replace(recipient, tracked=False) if plain_links else recipient, digest)
@@ -99,7 +99,12 @@ def export_rows(session: Session, send: Send, plain_links: bool = False) -> Iter
                 *(content.subject, digest.quotation, digest.quotation_author),
                 *(composer.pixel_url(recipient), composer.unsubscribe_url(recipient)),
                 *_item_cells(items, _ITEM_COLUMNS, summary.longest_list),
-                *(content.preheader, composer.preferences_url(recipient)),
+                *(
+                    content.preheader,
+                    composer.preferences_url(recipient),
+                    composer.sender.name,
+                    row.due_at and row.due_at.isoformat(),
+                ),
                 *_item_cells(items, _LAST_ITEM_COLUMNS, summary.longest_list),
             ]
 
@@ -112,7 +117,16 @@ def _item_cells(items: Sequence[Item], names: Sequence[str], positions: int) -> 
 def _blocks(session: Session, send: Send) -> Iterator[Sequence[Any]]:
     tracked = (Delivery.tracked & is_trackable()).label("tracked")
     query = (
-        select(Delivery.id, Delivery.public_id, Delivery.arm_id, User.key, User.email, tracked)
+        select(
+            Delivery.id,
+            Delivery.public_id,
+            Delivery.arm_id,
+            Delivery.route_id,
+            Delivery.due_at,
+            User.key,
+            User.email,
+            tracked,
+        )
         .add_columns(*DIGEST_COLUMNS, *PROFILE_COLUMNS, REVISION)
         .join(User, User.id == Delivery.user_id)
         .where(

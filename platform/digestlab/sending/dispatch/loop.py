@@ -17,12 +17,13 @@ from digestlab.database.transactions import checkpoint
 from digestlab.errors import InputError
 from digestlab.mail.transport import Fate, Reply
 from digestlab.record.tables import Send
+from digestlab.sending.content.variants import Composers
 from digestlab.sending.dispatch import brakes
 from digestlab.sending.dispatch.channels import transports
 from digestlab.sending.dispatch.claims import LEASE_SECONDS, Claim, Claims, Grant
-from digestlab.sending.dispatch.composers import Composers
 from digestlab.sending.dispatch.connections import Connection, Report
 from digestlab.sending.dispatch.report import Watcher
+from digestlab.sending.lists.summary import Summary
 from digestlab.sending.tables import SpikeKind
 from digestlab.settings import current_settings
 
@@ -64,7 +65,9 @@ class ClaimLoop:
         due = self._claims.count_due(self._settings.connections * EMAILS_WORTH_A_CONNECTION)
         if not due or not threading.main_thread().is_alive():
             return self._tally
-        self._composers = Composers(self._session, self._send)
+        self._composers = Composers(
+            self._session, self._send, Summary.model_validate(self._send.summary).route_ids
+        )
         self._tolerated = brakes.tolerated_share(self._session, self._send, SpikeKind.BOUNCES)
         connect = transports(self._session, self._send)
         count = ceil(due / EMAILS_WORTH_A_CONNECTION)
@@ -144,7 +147,7 @@ class ClaimLoop:
                 for doubtful in tried:
                     self._claims.take_back(doubtful)
                 tried.append(grant := self._claims.exchange(self._finished, slow, wanted))
-                self._composers.load((claim.arm_id, claim.digest) for claim in grant.claims)
+                self._composers.load((claim.route_id, claim.digest) for claim in grant.claims)
                 checkpoint(self._session)
             except DBAPIError as error:
                 self._session.rollback()

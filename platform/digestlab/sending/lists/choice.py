@@ -1,4 +1,4 @@
-"""Choose the digests of one arm's users: its recommender's list or an interleaving, and a quotation."""
+"""Choose the digests of one route's users: their recommender's list or an interleaving, and a quotation."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,8 +8,8 @@ import numpy as np
 from sqlalchemy.orm import Session
 
 from digestlab.errors import InputError
-from digestlab.experiments.routing import treatment_for
-from digestlab.experiments.tables import Arm, ExperimentKind
+from digestlab.experiments.routing import Route
+from digestlab.experiments.tables import Experiment, ExperimentKind
 from digestlab.quotations.choosing import QuotationChooser
 from digestlab.recommending.ranker import Lists, Ranker
 from digestlab.recommending.received import Received
@@ -33,31 +33,22 @@ class Chooser:
         self.effects: dict[str, RuleEffect] = {}
         self._quoters: dict[str, QuotationChooser] = {}
 
-    def choose(self, arm: Arm | None, user_ids: Sequence[int]) -> list[Digest]:
-        """No arm means the default."""
+    def choose(self, route: Route, user_ids: Sequence[int]) -> list[Digest]:
+        treatment, recipes = route.treatment, route.recipes
         try:
-            treatment = treatment_for(self._session, arm)
-            is_mixed = arm is not None and arm.experiment.is_interleaving
-            recipes = (
-                [each.treatment.recipe for each in arm.experiment.arms]
-                if arm and is_mixed
-                else [treatment.recipe]
-            )
-            users = self._ranker.users(user_ids, self._received.items(user_ids), recipes)
-            self.effects = rule_effects(self._ranker, users)
-            if arm and is_mixed:
-                digests = self._interleaved(recipes, users, self._coins(arm, user_ids))
-            else:
-                lists = self._ranker.lists(treatment.recipe, users, current_settings().email.reasons)
-                rows = zip(lists.items, lists.padded, lists.pinned, lists.because, strict=True)
-                digests = [
-                    Digest(items, padded, pinned=pinned, because=because)
-                    for items, padded, pinned, because in rows
-                ]
+            with treatment.in_force():
+                users = self._ranker.users(user_ids, self._received.items(user_ids), recipes)
+                self.effects = rule_effects(self._ranker, users)
+                if mixed := route.interleaving:
+                    digests = self._interleaved(recipes, users, self._coins(mixed, user_ids))
+                else:
+                    digests = _digests(
+                        self._ranker.lists(treatment.recipe, users, current_settings().email.reasons)
+                    )
             if treatment.quotation_model:
                 digests = self._with_quotations(treatment.quotation_model, user_ids, digests)
         except InputError as error:
-            raise InputError(f"No lists can be made for {_describe(arm)}. {error.message}") from error
+            raise InputError(f"No lists can be made for {_describe(route)}. {error.message}") from error
         return digests
 
     def _interleaved(
@@ -88,12 +79,26 @@ class Chooser:
             for digest, (text, author) in zip(digests, quotations, strict=True)
         ]
 
-    def _coins(self, arm: Arm, user_ids: Sequence[int]) -> np.random.Generator:
+    def _coins(self, experiment: Experiment, user_ids: Sequence[int]) -> np.random.Generator:
         """Others for each send and each block, or a user would meet the same order every week."""
-        return np.random.default_rng([arm.experiment.seed, started_sends(self._session), user_ids[0]])
+        return np.random.default_rng([experiment.seed, started_sends(self._session), user_ids[0]])
 
 
-def _describe(arm: Arm | None) -> str:
+def list_basis(route: Route) -> str:
+    """All that decides a route's lists."""
+    treatment, mixed = route.treatment, route.interleaving
+    return repr(
+        [route.recipes, treatment.quotation_model, treatment.settings().digest.items, mixed and mixed.id]
+    )
+
+
+def _digests(lists: Lists) -> list[Digest]:
+    rows = zip(lists.items, lists.padded, lists.pinned, lists.because, strict=True)
+    return [Digest(items, padded, pinned=pinned, because=because) for items, padded, pinned, because in rows]
+
+
+def _describe(route: Route) -> str:
+    arm = next((arm for arm in route.arms if arm.treatment.recipe), None)
     if arm is None:
         return "the users in no experiment"
     if arm.experiment.kind is ExperimentKind.INTERLEAVING:

@@ -4,6 +4,7 @@ Each block is committed with the send's place, by an UPDATE that names the revis
 killed process loses one block, and two processes that prepare one send store each block once.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -42,7 +43,7 @@ STAGE = "Making the lists"
 @dataclass(frozen=True)
 class _Block:
     users: BlockUsers
-    arm_ids: dict[int, int]
+    assignments: Sequence[Sequence[int]]
 
 
 class _Audience:
@@ -57,7 +58,7 @@ class _Audience:
         if not (users := connection.execute(following.limit(USERS_PER_BLOCK)).all()):
             return None
         assignments = self._assignments.where(Assignment.user_id.between(users[0].id, users[-1].id))
-        return _Block(users, dict(connection.execute(assignments).all()))
+        return _Block(users, connection.execute(assignments).all())
 
 
 def create_send(
@@ -147,7 +148,7 @@ def rehearse(
         last_user = 0
         while block := audience.block_after(last_user):
             progress(STAGE, summary.users, audience.size)
-            maker.make(block.users, block.arm_ids, summary)
+            maker.make(block.users, block.assignments, summary)
             last_user = block.users[-1].id
         summary.doubts = doubts_about_imported_lists(session, summary)
     return summary
@@ -180,7 +181,7 @@ def _store_blocks(session: Session, send: Send, progress: Progress) -> None:
             if _advance(session, send, revision, active_at=clock.now(), **ready):
                 refresh_statistics(session, Delivery.metadata.tables[Delivery.__tablename__])
             return
-        deliveries = maker.make(block.users, block.arm_ids, summary)
+        deliveries = maker.make(block.users, block.assignments, summary)
         place = {"prepared_through": block.users[-1].id, "summary": summary.model_dump(mode="json")}
         if _advance(session, send, revision, **place):
             copy_in(session, Delivery, deliveries.assign(send_id=send.id))

@@ -1,6 +1,6 @@
-"""When an experiment stops in mid-send, its users who are still waiting get the default instead."""
+"""When an experiment stops or drops an arm in mid-send, its users who are still waiting get the default."""
 
-from sqlalchemy import ColumnElement, Select, delete, select
+from sqlalchemy import Select, delete, select
 from sqlalchemy.orm import Session
 
 from digestlab.audience.tables import User
@@ -8,7 +8,8 @@ from digestlab.database.blocks import among
 from digestlab.database.bulk import copy_in
 from digestlab.database.dialects import lock
 from digestlab.database.transactions import checkpoint
-from digestlab.experiments.tables import Arm, Experiment, ExperimentState
+from digestlab.experiments.routing import counts_for, running_assignments
+from digestlab.experiments.tables import Arm, Assignment, Experiment, ExperimentKind, ExperimentState
 from digestlab.progress import Progress
 from digestlab.recommending.histories import USERS_PER_BLOCK
 from digestlab.record.sends import SENDS_LOCK
@@ -19,38 +20,41 @@ from digestlab.sending.lists.timing import set_due_times
 
 
 def stopped_arms(send: Send) -> Select[int]:
+    """A holdout that ends does so from the next send on."""
     counted = select(ExperimentSend.experiment_id).filter_by(send_id=send.id)
-    stopped = select(Arm.id).join(Experiment, Experiment.id == Arm.experiment_id)
-    return stopped.where(Experiment.id.in_(counted), Experiment.state == ExperimentState.STOPPED)
+    arms = select(Arm.id).join(Experiment, Experiment.id == Arm.experiment_id)
+    ended = (Experiment.state == ExperimentState.STOPPED) | Arm.dropped_at.is_not(None)
+    return arms.where(Experiment.id.in_(counted), Experiment.kind != ExperimentKind.HOLDOUT, ended)
 
 
 def reroute(session: Session, send: Send, arm_ids: list[int], progress: Progress) -> None:
     """Replace the pending deliveries of these arms. Any number of processes may do so at once."""
+    if not arm_ids:
+        return checkpoint(session)
+    is_waiting = (Delivery.state == DeliveryState.PENDING) & counts_for(session, Delivery, arm_ids)
+    waiting = select(Delivery.id, Delivery.user_id).where(Delivery.send_id == send.id, is_waiting)
+    waiting = waiting.order_by(Delivery.id).limit(USERS_PER_BLOCK)
+    # Their arms in other layers stay, if they had them when the lists were made.
+    kept = running_assignments(send.newsletter_id).where(
+        ExperimentSend.experiment_id == Assignment.experiment_id
+    )
+    kept = kept.where(ExperimentSend.send_id == send.id, Assignment.first_send <= ExperimentSend.number)
     maker, last, done = None, 0, 0
-    while arm_ids and (block := _waiting(session, send, arm_ids, last)):
+    while block := dict(session.execute(waiting.where(Delivery.id > last)).all()):
         progress("Making default lists for a stopped experiment's users", done)
-        maker = maker or BlockMaker(session, send.as_of, progress, send.id)
+        maker, summary = maker or BlockMaker(session, send.as_of, progress, send.id), Summary()
         users = session.execute(block_users().where(User.id.in_(block.values()))).all()
-        deliveries = maker.make(users, {}, Summary())
+        deliveries = maker.make(
+            users, session.execute(kept.where(Assignment.user_id.in_(block.values()))).all(), summary
+        )
+        checkpoint(session)
         lock(session, SENDS_LOCK)
         if session.scalar(select(Send.state).filter_by(id=send.id)) is not SendState.SENDING:
             break
-        unclaimed = delete(Delivery).where(Delivery.id.in_(block), _is_waiting(arm_ids))
+        unclaimed = delete(Delivery).where(Delivery.id.in_(block), is_waiting)
         replaced = session.connection().execute(unclaimed.returning(Delivery.user_id)).scalars().all()
         copy_in(session, Delivery, deliveries[deliveries["user_id"].isin(replaced)].assign(send_id=send.id))
-        set_due_times(session, send, among(session, Delivery.user_id, replaced))
+        set_due_times(session, send, summary.route_ids, among(session, Delivery.user_id, replaced))
         checkpoint(session)
         last, done = max(block), done + len(block)
-    checkpoint(session)
-
-
-def _waiting(session: Session, send: Send, arm_ids: list[int], after: int) -> dict[int, int]:
-    """Users' ids by their deliveries'."""
-    query = select(Delivery.id, Delivery.user_id).where(
-        Delivery.send_id == send.id, Delivery.id > after, _is_waiting(arm_ids)
-    )
-    return dict(session.execute(query.order_by(Delivery.id).limit(USERS_PER_BLOCK)).all())
-
-
-def _is_waiting(arm_ids: list[int]) -> ColumnElement[bool]:
-    return (Delivery.state == DeliveryState.PENDING) & Delivery.arm_id.in_(arm_ids)
+    return checkpoint(session)

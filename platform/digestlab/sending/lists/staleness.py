@@ -10,7 +10,7 @@ from digestlab import clock
 from digestlab.audience.tables import User
 from digestlab.catalog.tables import Document
 from digestlab.database.dialects import lock
-from digestlab.experiments.routing import default_treatment, running_experiments
+from digestlab.experiments.routing import default_treatment, running_experiments, running_holdouts
 from digestlab.newsletters.audiences import receives
 from digestlab.newsletters.pins import pins_in_force
 from digestlab.newsletters.rules import conditions_of
@@ -25,6 +25,8 @@ LISTS_LAST = timedelta(days=1)
 
 _CHANGES = {
     "experiments": "An experiment has started or stopped since its lists were made.",
+    "arms": "A holdout, a ramp or a dropped arm has changed who gets what since its lists were made.",
+    "options": "A rollout has changed the email since its lists were made.",
     "default": "The default recommender has changed since its lists were made.",
     "sends": "Another send has gone out since its lists were made, and may have had the same documents.",
     "documents": "A document has been unpublished, or has become a candidate, since its lists were made.",
@@ -100,6 +102,11 @@ def _assumptions(session: Session, as_of: datetime, newest: dict[str, int]) -> d
     pins = [[pin.document_id, pin.position] for pin in pins_in_force(session, newsletter, as_of)]
     return {
         "experiments": [experiment.id for experiment in running_experiments(session)],
+        "arms": [
+            [each.id, each.plan.get("share"), len(each.live_arms)]
+            for each in (*running_holdouts(session), *running_experiments(session))
+        ],
+        "options": default.model_dump(mode="json", exclude={"recipe", "quotation_model", "files"}),
         "default": [default.recipe.model_dump(mode="json"), default.quotation_model],
         "rules": [newsletter.audience, newsletter.opt_in, own, rules, pins],
         "imports": str(session.scalar(select(func.max(ListImport.imported_at)))),

@@ -4,45 +4,72 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel, Field
 
-from digestlab.experiments.tables import Arm, ExperimentKind
-from digestlab.experiments.treatments import Treatment
+from digestlab.experiments.routing import Route
+from digestlab.experiments.treatments import MAILING, EmailOptions
 from digestlab.record.tables import Send
 from digestlab.sending.content.composer import Digest
 from digestlab.sending.lists.effects import RuleEffect
-from digestlab.settings import current_settings
 
 # Gmail clips an email near 100 KB.
 SIZE_WARNING_BYTES = 90_000
 
 
-class ArmSummary(BaseModel):
-    experiment: str | None = Field(description="Null, like `arm`, for the users in no experiment.")
-    arm: str | None
-    recommender: str
-    quotation_model: str | None
-    imported_lists: list[str] = Field([], description="Those of its recommenders that are imported lists.")
+class Figures(BaseModel):
     recipients: int = 0
     nothing_new: int = Field(
         0, description="Users who get no email, having seen every candidate that they may get."
     )
+    withheld: int = Field(0, description="Users whose treatment has no email in this send.")
     short: int = Field(0, description="Recipients whose list is shorter than it should be.")
     items: int = 0
     pinned: int = 0
     padded: int = Field(0, description="Items that come from the popular-and-recent list.")
     largest_html_bytes: int = 0
 
+    @staticmethod
+    def of_digests(digests: Sequence[Digest], length: int, html_bytes: int) -> "Figures":
+        lengths = [len(digest.items) for digest in digests]
+        return Figures(
+            recipients=len(lengths) - lengths.count(0),
+            nothing_new=lengths.count(0),
+            short=len(lengths) - lengths.count(0) - lengths.count(length),
+            items=sum(lengths),
+            pinned=sum(digest.pinned.bit_count() for digest in digests),
+            padded=sum(digest.padded for digest in digests),
+            largest_html_bytes=html_bytes,
+        )
+
+    def add(self, other: "Figures") -> None:
+        for name in Figures.model_fields:
+            both = getattr(self, name), getattr(other, name)
+            setattr(self, name, max(both) if name == "largest_html_bytes" else sum(both))
+
+
+class ArmSummary(Figures):
+    """A user who is in several layers counts under their arm in each."""
+
+    experiment: str | None = Field(description="Null, like `arm`, for the users in no experiment.")
+    arm: str | None
+    is_holdout: bool = False
+    recommender: str = Field(description="Where another layer doesn't change it.")
+    quotation_model: str | None
+    changes: str = Field("", description="What else the arm changes, in words.")
+    imported_lists: list[str] = Field([], description="Those of its recommenders that are imported lists.")
+
     @classmethod
-    def of(cls, arm: Arm | None, treatment: Treatment) -> "ArmSummary":
-        name, recipes = arm.name if arm else None, [treatment.recipe]
-        if arm and arm.experiment.kind is ExperimentKind.INTERLEAVING:
-            name, recipes = "interleaved", [each.treatment.recipe for each in arm.experiment.arms]
-        experiment = arm.experiment.key if arm else None
+    def of(cls, route: Route) -> "ArmSummary":
+        """For the route's first arm."""
+        arm = next(iter(route.shown_arms), None)
+        is_holdout = bool(arm and arm.experiment.is_holdout)
+        rest = arm and arm.treatment.only([MAILING, *(() if is_holdout else EmailOptions.model_fields)])
         return cls(
-            experiment=experiment,
-            arm=name,
-            recommender=" and ".join(recipe.name for recipe in recipes),
-            imported_lists=[recipe.name for recipe in recipes if recipe.recommender is None],
-            quotation_model=treatment.quotation_model,
+            experiment=arm.experiment.key if arm else None,
+            arm=None if arm is None else "interleaved" if arm.experiment.is_interleaving else arm.name,
+            is_holdout=is_holdout,
+            recommender=" and ".join(recipe.name for recipe in route.recipes),
+            quotation_model=route.treatment.quotation_model,
+            changes=str(rest) if rest and (rest.email.given or rest.mailing is False) else "",
+            imported_lists=[recipe.name for recipe in route.recipes if recipe.recommender is None],
         )
 
     @property
@@ -51,22 +78,13 @@ class ArmSummary(BaseModel):
 
     @property
     def treatment(self) -> str:
-        return f"{self.recommender} + {self.quotation_model}" if self.quotation_model else self.recommender
+        if self.withheld and not self.recipients:
+            return "no email in this send"
+        return " + ".join(filter(None, [self.recommender, self.quotation_model, self.changes]))
 
     @property
     def padded_share(self) -> float | None:
         return self.padded / self.items if self.items else None
-
-    def count(self, digests: Sequence[Digest], html_bytes: int) -> None:
-        mailed = sum(1 for digest in digests if digest.items)
-        self.recipients += mailed
-        self.nothing_new += len(digests) - mailed
-        length = current_settings().digest.items
-        self.short += sum(1 for digest in digests if 0 < len(digest.items) < length)
-        self.pinned += sum(digest.pinned.bit_count() for digest in digests)
-        self.items += sum(len(digest.items) for digest in digests)
-        self.padded += sum(digest.padded for digest in digests)
-        self.largest_html_bytes = max(self.largest_html_bytes, html_bytes)
 
 
 class Summary(BaseModel):
@@ -75,9 +93,27 @@ class Summary(BaseModel):
     # By the arm's id, with 0 for no arm.
     by_arm: dict[int, ArmSummary] = {}
 
+    # Each user once. The first release stored none, and had each user in one arm.
+    everyone: Figures | None = None
+    # Arms that have users and no row: those of the users whom a holdout is compared with.
+    other_arm_ids: set[int] = set()
+    route_ids: set[int] = set()
     effects: dict[str, RuleEffect] = {}
     # Why it must not go out unless an operator says so.
     doubts: list[str] = []
+
+    def add(self, figures: Figures, rows: Mapping[int, ArmSummary]) -> None:
+        self.everyone = self.total
+        self.everyone.add(figures)
+        for arm_id, blank in rows.items():
+            self.by_arm.setdefault(arm_id, blank.model_copy()).add(figures)
+
+    @property
+    def total(self) -> Figures:
+        total = self.everyone or Figures()
+        for arm in () if self.everyone else self.arms:
+            total.add(arm)
+        return total
 
     def add_effects(self, effects: Mapping[str, RuleEffect]) -> None:
         for name, effect in effects.items():
@@ -96,11 +132,11 @@ class Summary(BaseModel):
 
     @property
     def recipients(self) -> int:
-        return sum(arm.recipients for arm in self.arms)
+        return self.total.recipients
 
     @property
     def users(self) -> int:
-        return sum(arm.recipients + arm.nothing_new for arm in self.arms)
+        return self.total.recipients + self.total.nothing_new + self.total.withheld
 
     @property
     def warnings(self) -> list[str]:
@@ -110,12 +146,12 @@ class Summary(BaseModel):
             for arm in self.arms
             if arm.largest_html_bytes >= SIZE_WARNING_BYTES
         ]
-        if left_out := sum(arm.nothing_new for arm in self.arms):
+        if left_out := self.total.nothing_new:
             allowed = " that the rules allow" * bool(self.effects)
             warnings.append(
                 f"Users who get no email, having read or been sent every candidate{allowed}: {left_out:,}."
             )
-        if self.effects and (short := sum(arm.short for arm in self.arms)):
+        if self.effects and (short := self.total.short):
             warnings.append(f"Users who get a short list: {short:,}.")
         return warnings + self.doubts
 

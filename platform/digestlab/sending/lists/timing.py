@@ -1,6 +1,7 @@
 """When each email of a send falls due."""
 
-from datetime import datetime
+from collections.abc import Collection
+from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import ColumnElement, case, func, literal, select, update
 from sqlalchemy.orm import Session
@@ -9,25 +10,28 @@ from digestlab import clock
 from digestlab.audience.attributes import attribute
 from digestlab.audience.tables import User
 from digestlab.audience.time_zones import TIME_ZONE, moments_by_zone
+from digestlab.experiments.tables import StoredRoute
 from digestlab.record.tables import Delivery, DeliveryState, Send
 
 
-def set_due_times(session: Session, send: Send, *only: ColumnElement[bool]) -> None:
-    """For a send at each user's own hour. Those with no zone of their own get the schedule's."""
-    if send.local_time is None:
-        return
-    usual = datetime.fromisoformat(send.local_time)
-    moments = {
-        cell: literal(moment, Delivery.due_at.type)
-        for cell, moment in moments_by_zone(session, usual).items()
-    }
-    due = (
-        case(moments, value=attribute(TIME_ZONE), else_=literal(usual, Delivery.due_at.type))
-        if moments
-        else usual
-    )
+def set_due_times(
+    session: Session, send: Send, route_ids: Collection[int], *only: ColumnElement[bool]
+) -> None:
+    """The send's start, or each user's own hour, plus their treatment's delay."""
+    assert send.started_at
+    usual = datetime.fromisoformat(send.local_time) if send.local_time else send.started_at
+    by_zone = moments_by_zone(session, usual) if send.local_time else {}
     waiting = update(Delivery).filter_by(send_id=send.id, state=DeliveryState.PENDING)
-    session.connection().execute(waiting.where(User.id == Delivery.user_id, *only).values(due_at=due))
+    for route in session.scalars(select(StoredRoute).where(StoredRoute.id.in_(route_ids))).all():
+        delay = timedelta(hours=route.treatment.email.delay_hours or 0)
+        if delay or send.local_time:
+            moments = {
+                cell: literal(moment + delay, Delivery.due_at.type) for cell, moment in by_zone.items()
+            }
+            due = literal(usual.astimezone(UTC) + delay, Delivery.due_at.type)
+            theirs = waiting.where(User.id == Delivery.user_id, Delivery.route_id == route.id, *only)
+            own = case(moments, value=attribute(TIME_ZONE), else_=due) if moments else due
+            session.connection().execute(theirs.values(due_at=own))
 
 
 def next_due(session: Session, send: Send) -> datetime | None:

@@ -1,0 +1,37 @@
+"""Fix all that could change under a running experiment: settings, weights, encoders and templates."""
+
+from collections.abc import Collection
+from datetime import datetime
+from pathlib import Path
+
+from sqlalchemy.orm import Session
+
+from digestlab.experiments.routing import default_treatment
+from digestlab.experiments.treatments import QUOTATIONS, RECOMMENDER, EmailOptions, Treatment
+from digestlab.mail.templates import read_folder
+from digestlab.progress import Progress
+from digestlab.quotations.collection import mailable_quotations
+from digestlab.recommending.fitting import freeze
+
+
+def completed(session: Session, treatment: Treatment, parts: Collection[str]) -> Treatment:
+    """Of these parts, those that it leaves alone become what the default has today."""
+    usual = Treatment(mailing=True, email=EmailOptions.usual()).changed_by(default_treatment(session))
+    if RECOMMENDER in parts:
+        parts = [*parts, QUOTATIONS]
+    return usual.only(parts).changed_by(treatment)
+
+
+def frozen(
+    session: Session, treatment: Treatment, parts: Collection[str], as_of: datetime | None, progress: Progress
+) -> Treatment:
+    """Under its newsletter's settings. It can take long."""
+    treatment = completed(session, treatment, parts)
+    if treatment.quotation_model:  # Refuses a model with nothing to mail now, rather than at the first send.
+        mailable_quotations(session, treatment.quotation_model)
+    changes: dict[str, object] = {}
+    if treatment.recipe:
+        changes["recipe"] = freeze(session, treatment.recipe, as_of, progress)
+    if (folder := treatment.email.templates) is not None and treatment.files is None:
+        changes["files"] = read_folder(Path(folder)) if folder else {}
+    return treatment.model_copy(update=changes)
