@@ -148,7 +148,7 @@ def test_a_deleted_draft_frees_its_key_and_stays_in_the_log(session, cli):
 
 def test_an_audience_with_nobody_in_it_is_refused_with_the_values_that_exist(session, cli):
     make_users(session, 2, attributes={"plan": "pro"})
-    assert "plan: pro" in cli.refused("experiment", "create", "spring", *ARMS, "--audience", "plan=Pro")
+    assert "plan: pro" in cli.refused("experiment", "create", "spring", *ARMS, "--audience", "plan=Prof")
     cli("experiment", "create", "spring", *ARMS)
     assert "audience is empty" in cli.refused("experiment", "edit", "spring", "--audience", "plan=free")
 

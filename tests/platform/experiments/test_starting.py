@@ -9,9 +9,8 @@ from digestlab import clock
 from digestlab.audit.log import history_of
 from digestlab.database import current_session
 from digestlab.errors import ConflictError
-from digestlab.experiments import routing, tasks
+from digestlab.experiments import freezing, routing, tasks
 from digestlab.experiments.tables import Assignment
-from digestlab.newsletters import treatments
 from digestlab.progress import silent
 from digestlab.record.tables import Outcome
 from tests.support.experiments import arms_by_user, make_experiment, make_history, start_experiment
@@ -168,7 +167,7 @@ def test_of_two_starts_at_once_on_the_same_users_one_wins(app, session, monkeypa
     for key in set(keys):
         make_experiment(session, key)
         tasks.allocate(session, silent, key)
-    both_past_their_first_look, freeze = threading.Barrier(2), treatments.freeze
+    both_past_their_first_look, freeze = threading.Barrier(2), freezing.freeze
 
     def freeze_in_step(*arguments):
         both_past_their_first_look.wait(30)
@@ -178,7 +177,7 @@ def test_of_two_starts_at_once_on_the_same_users_one_wins(app, session, monkeypa
         with app.app_context():
             tasks.start(current_session(), silent, key)
 
-    monkeypatch.setattr(treatments, "freeze", freeze_in_step)
+    monkeypatch.setattr(freezing, "freeze", freeze_in_step)
     with ThreadPoolExecutor(2) as threads:
         attempts = [threads.submit(start, key) for key in keys]
 

@@ -206,7 +206,7 @@ def test_a_ramp_adds_users_and_moves_nobody(run, cli, session, documents, admin)
     assert everyone.items() >= few.items()
     assert abs(Counter(everyone.values())["b"] - 50) <= 1
     assert [notice["Subject"] for notice in latest_notices(5).values()] == [
-        "e is ramped up to 100% of its audience"
+        "[Digestlab] e is ramped up to 100% of its audience"
     ]
 
 
