@@ -49,7 +49,8 @@ class Aggregates:
         count = int(users.sum())
         means = values @ users / max(count, 1)
         centred = values - means[:, None]
-        return cls(names, count, means, (centred * users) @ centred.T, ((values, users),))
+        weighted = centred if np.all(users == 1) else centred * users
+        return cls(names, count, means, weighted @ centred.T, ((values, users),))
 
     def __add__(self, other: Self) -> Self:
         """The two groups as one, by the pairwise update of Chan, Golub and LeVeque."""
@@ -90,7 +91,9 @@ def aggregate(columns: Columns, by: ArrayLike, arms: Sequence[str], users: Array
     values, codes = _matrix(columns), np.asarray(by)
     weights = _row_weights(users, values)
     return {
-        arm: Aggregates._of_matrix(tuple(columns), values[:, codes == code], weights[codes == code])
+        arm: Aggregates._of_matrix(
+            tuple(columns), values.compress(codes == code, axis=1), weights[codes == code]
+        )
         for code, arm in enumerate(arms)
     }
 
@@ -102,7 +105,7 @@ def pool(groups: Groups) -> Aggregates:
 
 
 def _matrix(columns: Columns) -> Floats:
-    return np.array([np.asarray(columns[name], dtype=np.float64) for name in columns])
+    return np.array([np.asarray(columns[name]) for name in columns], dtype=np.float64)
 
 
 def _row_weights(users: ArrayLike | None, values: Floats) -> Floats:

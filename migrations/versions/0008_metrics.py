@@ -44,8 +44,8 @@ def upgrade() -> None:
             "conversion_id", "name", "refund", name=op.f("uq_conversions_conversion_id_name_refund")
         ),
     )
-    for column in ("user_id", "name"):
-        op.create_index(f"ix_conversions_{column}_converted_at", "conversions", [column, "converted_at"])
+    for columns in (["user_id", "converted_at"], ["name", "converted_at", "user_id", "value"]):
+        op.create_index(f"ix_conversions_{'_'.join(columns)}", "conversions", columns)
     op.create_table(
         "feeds",
         sa.Column("name", sa.Text(), nullable=False),

@@ -57,7 +57,7 @@ def store_conversions(session: Session, rows: FromClause) -> Changes:
 
 def notes_on_conversions(session: Session, rows: FromClause) -> list[str]:
     value, notes = func.coalesce(rows.c.value, 0), []
-    counts = (func.count().filter(condition) for condition in (value == 0, value < 0))
+    counts = func.count().filter(value == 0), func.count().filter(value < 0)
     names = select(rows.c.name, func.count(), *counts, func.sum(value), func.max(rows.c.converted_at))
     for name, count, empty, refunds, total, latest in session.execute(
         names.group_by(rows.c.name).order_by(rows.c.name).limit(EXAMPLES)
@@ -75,9 +75,9 @@ def notes_on_conversions(session: Session, rows: FromClause) -> list[str]:
         Conversion.value != rows.c.value,
     )
     doubtful = select(func.count()).select_from(rows).where(rows.c.conversion_id.is_(None), rival)
-    if count := session.scalar(doubtful):
+    if rivals := session.scalar(doubtful):
         notes.append(
-            f"Rows with the user, name and time of another conversion, but another value: {count:,}. Both "
+            f"Rows with the user, name and time of another conversion, but another value: {rivals:,}. Both "
             "count. A value can be corrected only under a conversion_id."
         )
     return notes

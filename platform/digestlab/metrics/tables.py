@@ -11,7 +11,8 @@ class Conversion(Base):
     __table_args__ = (
         UniqueConstraint("conversion_id", "name", "refund"),
         Index(None, "user_id", "converted_at"),
-        Index(None, "name", "converted_at"),
+        # It holds all that a metric reads, so that the table itself need not be.
+        Index(None, "name", "converted_at", "user_id", "value"),
     )
 
     id: Mapped[int] = mapped_column(BigId, primary_key=True)

@@ -63,6 +63,7 @@ def user_values(
     email belongs to the period that it left in or, given one of `sends` for each, to that of its send alone.
     """
     starts = as_times([since]).repeat(len(users)) if isinstance(since, datetime) else since
+    starts = starts.astype("datetime64[us]")
     metrics = list(metrics)
     sources = {source for metric in metrics for source in (metric.source, metric.per) if source}
     facts = {source: _read(session, source, users, starts, ends, sends) for source in sources}
@@ -145,10 +146,11 @@ def _read(
     columns = dict(zip(query.selected_columns.keys(), fetch_arrays(session, query), strict=True))
     place_of = np.full(max(users.max(), columns["user_id"].max(initial=0)) + 1, -1)
     place_of[users] = np.arange(len(users))
-    places, at = place_of[columns["user_id"]], columns["at"]
+    places, at = place_of[columns["user_id"]], columns["at"].astype("datetime64[us]", copy=False)
     by_send = sends and "send" in columns
-    periods = columns["send"].astype(np.int64) if by_send else np.searchsorted(as_times(ends), at, "right")
-    kept = (places >= 0) & (periods >= 0) & (at >= starts[places])
+    edges, ticks = as_times(ends).view(np.int64), at.view(np.int64)  # Integers compare several times faster.
+    periods = columns["send"].astype(np.int64) if by_send else np.searchsorted(edges, ticks, "right")
+    kept = (places >= 0) & (periods >= 0) & (ticks >= starts.view(np.int64)[places])
     cells = (periods * len(users) + places)[kept]
     if "value" in columns:  # A refund takes from a sum, and is not itself a conversion.
         values = columns["value"][kept]

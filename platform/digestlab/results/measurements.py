@@ -82,7 +82,7 @@ def effects_at(series: Series, plan: Plan, looks: Mapping[str, LookFigures]) -> 
 
     A secondary metric decides nothing, so no look stores it or waits for it: it is always on today's data.
     """
-    key, among, found = series.metric.key, len(plan.secondary_metrics), {}
+    key, among, found = series.metric.key, len(plan.secondary_metrics), dict[str, Effect]()
     for number, figures in {figures.number: figures for figures in looks.values()}.items():
         if key in plan.secondary_metrics:
             groups, statistics, covariates = series.at_look(number)
