@@ -23,14 +23,10 @@ from digestlab_recommenders.quotes.blending import Blend
 ENCODERS = {"en": "sentence-transformers/all-MiniLM-L6-v2", "zh": DEFAULT_MODEL}
 # Changes to the defaults, so that each model trains on one CPU core in 45 minutes or less.
 SETTINGS = {
-    "en": {
-        "pretrained": "epochs=4 negatives=64 learning_rate=3e-4 max_tokens=48",
-        "bert": "epochs=4 learning_rate=3e-4 max_tokens=48",
-        "paper": "epochs=4 batch_size=128 learning_rate=1.5e-3 max_tokens=24 dropout=0.1",
-    },
+    "en": {"paper": "epochs=4"},
     "zh": {
-        "pretrained": "epochs=1 negatives=32 learning_rate=3e-4 max_tokens=20 word_dropout=0",
-        "paper": "epochs=3 batch_size=128 learning_rate=1.5e-3 max_tokens=16 dropout=0.1",
+        "pretrained": "epochs=1 negatives=32 max_tokens=20 word_dropout=0",
+        "paper": "epochs=3 max_tokens=16",
     },
 }
 MODELS = [kind.value for kind in quotes.Kind]

@@ -30,6 +30,10 @@ from digestlab.catalog.tables import Document, Read
 from digestlab.database import current_session
 from digestlab.database.bulk import copy_in
 from digestlab.database.columns import IntegerList
+from digestlab.newsletters.editing import create_newsletter
+from digestlab.newsletters.lookup import get_newsletter
+from digestlab.newsletters.rules import add_rule, parse_condition
+from digestlab.newsletters.settings import settings_of
 from digestlab.progress import silent
 from digestlab.recommending.fitting import freeze, recipe_settings
 from digestlab.recommending.histories import USERS_PER_BLOCK
@@ -59,7 +63,13 @@ def simulated_vectors() -> Floats:
 
 def store_documents(session: Session) -> None:
     documents = simulated.documents(PAST_DOCUMENTS, CANDIDATES).rename(columns={"document_id": "key"})
-    copy_in(session, Document, documents.assign(id=documents.index + 1))
+    numbers = documents.index
+    access = [{"access": "paid" if number % 3 == 0 else "open"} for number in numbers]
+    described = {
+        "topic": (numbers % simulated.TOPICS).astype(str),
+        "language": np.where(numbers % 7 < 2, "fr", "en"),
+    }
+    copy_in(session, Document, documents.assign(id=numbers + 1, attributes=access, **described))
     encoder = recipe_settings(make_recipe(session, "document-semantic")).encoder.identity
     vectors = {
         text_hash(title): vector
@@ -77,7 +87,9 @@ def store_documents(session: Session) -> None:
 def store_users(site: Site, numbers: range) -> None:
     session, users = site.session, simulated.users(numbers.stop)[numbers.start :]
     rows = {"id": users.index + 1, "key": users["user_id"], "created_at": simulated.SEND_DAY}
-    copy_in(session, User, pd.DataFrame(rows))
+    plans = [{"plan": "paid" if number % 4 == 0 else "free"} for number in numbers]
+    languages = ["fr" if number % 3 == 0 else "en" for number in numbers]
+    copy_in(session, User, pd.DataFrame(rows).assign(attributes=plans, language=languages))
     # Checking the keys only slows the set-up.
     session.execute(text("SET LOCAL session_replication_role = replica"))
     for block in slices(len(numbers), 20_000):
@@ -88,6 +100,14 @@ def store_users(site: Site, numbers: range) -> None:
     session.commit()
     with psycopg.connect(site.settings.database_url, autocommit=True) as connection:
         connection.execute("VACUUM ANALYZE")
+
+
+def store_rules(session: Session) -> None:
+    newsletter = create_newsletter(session, "ruled")
+    add_rule(session, "paywall", parse_condition(["access=paid"], ["plan=paid"], None, None), newsletter)
+    add_rule(session, "language", parse_condition([], [], "language=language", None), newsletter)
+    add_rule(session, "variety", parse_condition([], [], None, "topic=3"), newsletter)
+    session.commit()
 
 
 def bare_steps(settings: Settings) -> float:
@@ -120,15 +140,15 @@ def bare_steps(settings: Settings) -> float:
     return time.perf_counter() - started
 
 
-def digestlab_steps(settings: Settings, recipe: Recipe) -> float:
-    """What a send does to make its lists."""
-    with create_base_app(settings).app_context():
+def digestlab_steps(settings: Settings, recipe: Recipe, newsletter: str) -> float:
+    """What a send does to make its lists, but for the reasons that the email may give."""
+    with create_base_app(settings).app_context(), settings_of(get_newsletter(current_session(), newsletter)):
         session = current_session()
         started = time.perf_counter()
         ranker, last = Ranker(session, simulated.SEND_DAY), 0
         block = select(User.id).order_by(User.id).limit(USERS_PER_BLOCK)
         while ids := session.scalars(block.where(User.id > last)).all():
-            lists = ranker.lists(recipe, ranker.users(ids))
+            lists = ranker.lists(recipe, ranker.users(ids, recipes=[recipe]))
             copy_in(session, LISTS, pd.DataFrame({"user_id": ids, "items": lists.items}))
             session.commit()
             last = ids[-1]
@@ -158,14 +178,23 @@ def measure(
 
 def race(site: Site, users: int, recipes: dict[str, Recipe], rounds: int) -> None:
     runs: dict[str, tuple[Any, ...]] = {"bare steps": (bare_steps, site.settings)}
-    runs |= {name: (digestlab_steps, site.settings, recipe) for name, recipe in recipes.items()}
+    for name, recipe in recipes.items():
+        runs[name] = digestlab_steps, site.settings, recipe, "default"
+        runs[f"{name}, with rules"] = digestlab_steps, site.settings, recipe, "ruled"
     taken = [{name: measure(site.session, users, *run) for name, run in runs.items()} for _ in range(rounds)]
     best = {name: min(each[name] for each in taken) for name in runs}
     rows = [
-        (name, f"{seconds:.1f}", f"{seconds / best['bare steps'][0]:.2f}", f"{megabytes:.0f}")
+        (
+            name,
+            f"{seconds:.1f}",
+            *(f"{seconds / best[other][0]:.2f}" for other in ("bare steps", name.partition(",")[0])),
+            f"{megabytes:.0f}",
+        )
         for name, (seconds, megabytes) in best.items()
     ]
-    print_table(["Run", "Seconds", "× bare steps", "Peak MB"], rows, title=f"{users:,} simulated users")
+    print_table(
+        ["Run", "Seconds", "× bare steps", "× no rules", "Peak MB"], rows, title=f"{users:,} simulated users"
+    )
 
 
 def main() -> None:
@@ -177,6 +206,7 @@ def main() -> None:
         session, tenth = site.session, options.users // 10
         store_documents(session)
         store_users(site, range(tenth))
+        store_rules(session)
         recipes = {
             name: freeze(session, make_recipe(session, name), simulated.SEND_DAY) for name in RECOMMENDERS
         }

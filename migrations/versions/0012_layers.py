@@ -25,7 +25,11 @@ def upgrade() -> None:
     added = {
         "experiments": [sa.Column(name, sa.Text()) for name in ("layer", "hypothesis", "conclusion")],
         "arms": [sa.Column("dropped_at", sa.DateTime(timezone=True)), sa.Column("last_send", sa.Integer())],
-        "deliveries": [sa.Column("route_id", sa.Integer())],
+        "deliveries": [
+            sa.Column("route_id", sa.Integer()),
+            sa.Column("explored", sa.Integer()),
+            sa.Column("propensity", sa.Double()),
+        ],
         "outcomes": [sa.Column("route_id", sa.Integer())],
     }
     for table, columns in added.items():

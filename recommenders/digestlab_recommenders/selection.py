@@ -1,6 +1,6 @@
 """Lists under construction. An item gets in through `offer` or not at all, so no list can break a rule."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -71,6 +71,22 @@ class Selection:
             rows, scores = rows[again], scores[again]
             for slots in self._slots[: len(pool)].T:
                 scores += np.where(self._room[rows] > 0, np.float32(0), np.float32(-np.inf))[:, slots]
+
+    def eligible(self, rows: Integers) -> Mask:
+        """Some users by the candidates: which could be the first of their own items."""
+        pool = self._pool
+        fit = np.isfinite(self._allowance.penalties(rows)[:, : len(pool)]) & ~pool.is_pinned(pool.candidates)
+        for slots in self._slots[: len(pool)].T:
+            fit &= self._room[rows][:, slots] > 0
+        fit[self._seen[rows].nonzero()] = False
+        return fit & (self._wanted[rows, None] > 0)
+
+    def move_first(self, places: Integers) -> None:
+        """Move each row's first item to a place among its own."""
+        columns = np.arange(self._count)
+        source = np.where(columns == places[:, None], 0, columns + (columns < places[:, None]))
+        arrays: tuple[Any, ...] = self._own.documents, self._own.scores, self._own.padded
+        self._own = Ranking(*(np.take_along_axis(array, source, axis=1) for array in arrays))
 
     def pad(self) -> None:
         short, popularity = self.short, self._pool.popularity.astype(np.float32)

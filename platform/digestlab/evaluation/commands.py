@@ -94,6 +94,21 @@ def diversity(as_json: bool, **options: Any) -> None:
     (print_json if as_json else printing.print_diversity)(report)
 
 
+@evaluate.command()
+@recommenders_option
+@field_option(requests.ClicksRequest, "sends", "How many of the latest sends with random items to use.")
+@click.option("--newsletter", metavar="KEY", help="Which newsletter, if not the default one.")
+@json_option
+def clicks(as_json: bool, **options: Any) -> None:
+    """Estimate recommenders' clicks per item from the random items of past sends, without mailing them."""
+    from digestlab.evaluation import printing
+    from digestlab.evaluation.clicks import evaluate_clicks
+
+    with terminal_progress() as progress:
+        report = evaluate_clicks(current_session(), requests.ClicksRequest.parse(options), progress)
+    (print_json if as_json else printing.print_clicks)(report)
+
+
 @evaluate.group()
 def neighbours() -> None:
     """Show a document's or a user's five nearest neighbours."""

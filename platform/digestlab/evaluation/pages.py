@@ -13,6 +13,7 @@ from digestlab.catalog.tables import Document
 from digestlab.database import current_session
 from digestlab.errors import InputError, NotFoundError
 from digestlab.evaluation import plots, requests, scores, tasks
+from digestlab.evaluation.clicks import ClicksReport, explored_sends
 from digestlab.evaluation.diversity import diversity_recipes
 from digestlab.evaluation.encoders import require_free_name, tuned_encoders
 from digestlab.evaluation.neighbours import Neighbourhood, describe_documents, describe_users
@@ -25,8 +26,9 @@ from digestlab.evaluation.replaying import (
 from digestlab.evaluation.requests import COMPARED_BY_DEFAULT
 from digestlab.jobs.lifecycle import get_job, start_job
 from digestlab.jobs.tables import Job, JobState
+from digestlab.newsletters.lookup import all_newsletters
 from digestlab.recommending.candidates import why_no_candidates
-from digestlab.recommending.recipes import recipe_names
+from digestlab.recommending.recipes import make_recipe, recipe_names
 from digestlab.settings import current_settings
 from digestlab.web.paging import page_of
 from digestlab_recommenders import Part
@@ -36,6 +38,7 @@ from digestlab_recommenders.evaluation.neighbours import PurityReport
 # For each task: the tab that starts it, its report's template, and its report's type.
 REPORTS: dict[str, tuple[str, str, type]] = {
     tasks.REPLAY: (".index", "replay_report", ReplayReport),
+    tasks.CLICKS: (".clicks", "clicks_report", ClicksReport),
     tasks.DIVERSITY: (".diversity", "diversity_report", Diversity),
     tasks.NEAR_DOCUMENTS: (".neighbours", "near_documents", Neighbourhood),
     tasks.NEAR_USERS: (".neighbours", "near_users", Neighbourhood),
@@ -58,6 +61,25 @@ def index() -> ResponseReturnValue:
     return _tab(
         "replay", start, [tasks.REPLAY], names=names, checked=COMPARED_BY_DEFAULT, kind=requests.ReplayRequest
     )
+
+
+@pages.route("/clicks", methods=["GET", "POST"])
+def clicks() -> ResponseReturnValue:
+    session = current_session()
+
+    def start() -> Job:
+        asked = requests.ClicksRequest.parse(_form("recommenders"))
+        explored_sends(session, asked)
+        names = [make_recipe(session, name).name for name in asked.recommenders or COMPARED_BY_DEFAULT]
+        return _start(tasks.CLICKS, f"Clicks of {', '.join(names)}", asked)
+
+    return _tab("clicks", start, [tasks.CLICKS], names=recipe_names(session), checked=COMPARED_BY_DEFAULT)
+
+
+@pages.app_template_global()
+def explores() -> bool:
+    own = (each.overrides.get("digest.explore") for each in all_newsletters(current_session()))
+    return bool(current_settings().digest.explore or any(own))
 
 
 @pages.route("/diversity", methods=["GET", "POST"])

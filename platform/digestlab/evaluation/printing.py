@@ -6,6 +6,7 @@ import click
 
 from digestlab import formats
 from digestlab.evaluation import scores
+from digestlab.evaluation.clicks import ClicksReport
 from digestlab.evaluation.neighbours import NearDocument, NearUser
 from digestlab.evaluation.replaying import ReplayReport
 from digestlab.evaluation.scores import change, change_interval, score, score_interval
@@ -42,6 +43,24 @@ def print_replay(report: ReplayReport) -> None:
         ),
     )
     click.echo(scores.conclusion(report))
+
+
+def print_clicks(report: ClicksReport) -> None:
+    random = formats.percent(report.random_click_rate, 2)
+    click.echo(f"From {report.emails:,} emails with a random item, of which {random} were clicked.")
+    rows = [
+        (
+            each.name,
+            scores.with_interval(each.doubly_robust, each.doubly_robust_ci),
+            scores.with_interval(each.inverse_propensity, each.inverse_propensity_ci),
+            f"{each.matches:,}",
+        )
+        for each in report.recommenders
+    ]
+    print_table(["Clicks per item", "Doubly robust, 95%", "Inverse propensity, 95%", "Matches"], rows)
+    for each in report.recommenders:
+        if each.unavailable:
+            click.echo(f"{each.name}: {each.unavailable}")
 
 
 def print_diversity(report: Diversity) -> None:

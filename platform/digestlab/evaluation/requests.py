@@ -74,6 +74,12 @@ class DiversityRequest(Request):
     as_of: Time | None = None
 
 
+class ClicksRequest(Request):
+    recommenders: list[str] = []
+    newsletter: str | None = None
+    sends: int = Field(12, ge=1, le=200)
+
+
 class DocumentNeighboursRequest(Request):
     document_id: int
     part: Part = Part.TITLE

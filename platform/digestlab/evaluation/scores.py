@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from digestlab import formats
 from digestlab.formats import MISSING
 from digestlab_recommenders.evaluation.accuracy import Measure
 from digestlab_recommenders.evaluation.scoreboard import Scoreboard
@@ -64,3 +65,9 @@ def outcome(quality: Quality) -> str:
     if quality.change_ci is None or quality.change_ci[0] <= 0 <= quality.change_ci[1]:
         return "no clear change"
     return "better" if (quality.after > quality.before) != (quality.task is Task.MASKED) else "worse"
+
+
+def with_interval(rate: float | None, bounds: tuple[float, float] | None) -> str:
+    if bounds is None:
+        return formats.MISSING
+    return f"{formats.percent(rate, 2)} ({' to '.join(formats.percent(bound, 2) for bound in bounds)})"

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from sqlalchemy.orm import Session
 
 from digestlab.evaluation import requests
+from digestlab.evaluation.clicks import evaluate_clicks
 from digestlab.evaluation.diversity import check_diversity
 from digestlab.evaluation.encoders import tune_encoder
 from digestlab.evaluation.neighbours import document_neighbours, user_neighbours
@@ -26,6 +27,7 @@ def _declare(name: str, kind: type[RequestT], run: Callable[[Session, RequestT, 
 
 
 REPLAY = _declare("evaluate replay", requests.ReplayRequest, run_replay)
+CLICKS = _declare("evaluate clicks", requests.ClicksRequest, evaluate_clicks)
 DIVERSITY = _declare("evaluate diversity", requests.DiversityRequest, check_diversity)
 NEAR_DOCUMENTS = _declare(
     "evaluate document neighbours", requests.DocumentNeighboursRequest, document_neighbours

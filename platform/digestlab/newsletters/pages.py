@@ -30,6 +30,7 @@ _FIELDS = (
     "digest.items",
     "digest.window_days",
     "digest.kinds",
+    "digest.explore",
     "mail.templates",
 )
 

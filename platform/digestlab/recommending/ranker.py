@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Text, cast, exists, func, select
+from sqlalchemy import ColumnElement, Text, cast, exists, func, select
 from sqlalchemy.orm import Session
 
 from digestlab.audience.tables import User
@@ -26,6 +26,7 @@ from digestlab.recommending.recipes import Recipe, failures_explained
 from digestlab.settings import current_settings
 from digestlab_recommenders import EMPTY, Pool, Ranking, Reads, Recommender, Users, recommend
 from digestlab_recommenders.arrays import Integers
+from digestlab_recommenders.exploration import explore
 from digestlab_recommenders.lists import complete, sources
 from digestlab_recommenders.rules import Pin
 
@@ -42,6 +43,8 @@ class Lists:
     padded: list[int]  # How many of the unpinned ones, at the end, come from the popular-and-recent list.
     pinned: list[int] = field(default_factory=list)  # Bit 0 is the first item.
     because: list[list[int | None] | None] = field(default_factory=list)
+    # By the user's row, the id of an item that was drawn at random, and its probability.
+    explored: dict[int, tuple[int, float]] = field(default_factory=dict)
 
 
 class Ranker:
@@ -50,20 +53,28 @@ class Ranker:
     Ranking stores the vectors and term counts that it lacks, and commits the session as it does.
     """
 
-    def __init__(self, session: Session, as_of: datetime, progress: Progress = silent) -> None:
+    def __init__(
+        self,
+        session: Session,
+        as_of: datetime,
+        progress: Progress = silent,
+        candidates: ColumnElement[bool] | None = None,
+    ) -> None:
+        """`candidates` stands in for today's, to go back to a past send."""
+        self._is_candidate = is_candidate(as_of) if candidates is None else candidates
         newsletter = current_newsletter(session)
         self.as_of, self.conditions = as_of, conditions_of(session, newsletter)
         pins = pins_in_force(session, newsletter, as_of)
         # No earlier send can have held one of these lists' documents.
         self.since = min([window_start(as_of), *(pin.document.published_at for pin in pins)])
         self.corpus = StoredCorpus(session, progress)
-        [ids] = fetch_arrays(session, select(Document.id).where(is_candidate(as_of)))
-        candidates = np.setdiff1d(self.corpus.positions(ids), [EMPTY]).astype(np.int64)
+        [ids] = fetch_arrays(session, select(Document.id).where(self._is_candidate))
+        positions = np.setdiff1d(self.corpus.positions(ids), [EMPTY]).astype(np.int64)
         rules = [condition.check for condition in self.conditions.values()]
         if session.scalar(select(exists().where(cast(User.muted_topics, Text) != "[]"))):
             rules.append(MUTING)
         places = [Pin(int(self.corpus.positions(pin.document_id)), pin.position - 1) for pin in pins]
-        pool = Pool(self.corpus, candidates, np.zeros(len(candidates), dtype=np.int64), as_of, rules, places)
+        pool = Pool(self.corpus, positions, np.zeros(len(positions), dtype=np.int64), as_of, rules, places)
         self.pool = replace(pool, readers=self._readers(pool))
         self._recommenders: dict[str, Recommender[Any]] = {}
 
@@ -81,13 +92,15 @@ class Ranker:
             return replace(users, emails=load_emails(self.corpus, user_ids, before - LATELY, before))
         return users
 
-    def lists(self, recipe: Recipe, users: Users, with_reasons: bool = False) -> Lists:
-        """Each user's digest. Its length doesn't depend on the recipe."""
-        ranking = self.ranking(recipe, users)
-        lists = self._as_lists(ranking)
+    def lists(self, recipe: Recipe, users: Users, with_reasons: bool = False, exploring: float = 0) -> Lists:
+        """Each user's digest. Its length doesn't depend on the recipe. A share get one random item."""
+        ranking, explored = self._explored(self.ranking(recipe, users), users, exploring)
+        lists = replace(self._as_lists(ranking), explored=explored)
         if with_reasons and len(self.pool):
             with failures_explained(recipe.name):
                 read = sources(self.recommender(recipe), users, ranking, ITEMS_WITH_A_REASON)
+            for row, (random_id, _) in explored.items():
+                read[row, self.corpus.ids[ranking.documents[row, :ITEMS_WITH_A_REASON]] == random_id] = EMPTY
             ids = np.where(read == EMPTY, np.array(None), self.corpus.ids[read]).tolist()
             return replace(lists, because=[row if any(row) else None for row in ids])
         return lists
@@ -113,6 +126,25 @@ class Ranker:
                 self._recommenders[key] = build(self.corpus, pool, recipe)
         return self._recommenders[key]
 
+    def _explored(
+        self, ranking: Ranking, users: Users, share: float
+    ) -> tuple[Ranking, dict[int, tuple[int, float]]]:
+        rng = np.random.default_rng()
+        if not len(rows := np.flatnonzero(rng.random(len(users)) < share)):
+            return ranking, {}
+        theirs = Ranking(ranking.documents[rows], ranking.scores[rows], ranking.padded[rows])
+        found = explore(self.pool, users.take(rows), theirs, rng)
+        drawn = zip(
+            rows.tolist(),
+            self.corpus.ids[found.documents].tolist(),
+            found.probabilities.tolist(),
+            strict=True,
+        )
+        both = Ranking.assembled(
+            len(users), ranking.documents.shape[1], [(slice(None), ranking), (rows, found.ranking)]
+        )
+        return both, {row: (document_id, chance) for row, document_id, chance in drawn if chance}
+
     def _as_lists(self, ranking: Ranking) -> Lists:
         documents, lengths = ranking.documents, ranking.filled.sum(axis=1).tolist()
         ids = self.corpus.ids[documents].tolist() if len(self.corpus) else [[]] * len(documents)
@@ -124,7 +156,7 @@ class Ranker:
     def _timed_pool(self) -> Pool:
         query = select(Read.document_id, Read.read_at).join(Document, Document.id == Read.document_id)
         lately = Read.read_at >= self.as_of - LATELY, Read.read_at < self.as_of
-        ids, read_at = fetch_arrays(self.corpus.session, query.where(is_candidate(self.as_of), *lately))
+        ids, read_at = fetch_arrays(self.corpus.session, query.where(self._is_candidate, *lately))
         return replace(
             self.pool, latest_reads=Reads.of(np.zeros(len(ids)), self.corpus.positions(ids), read_at)
         )
@@ -133,7 +165,7 @@ class Ranker:
         query = (
             select(Read.document_id, func.count(Read.user_id.distinct()).label("readers"))
             .join(Document, Document.id == Read.document_id)
-            .where(is_candidate(self.as_of), Read.read_at < self.as_of)
+            .where(self._is_candidate, Read.read_at < self.as_of)
             .group_by(Read.document_id)
         )
         counts = copy_out(self.corpus.session, query)

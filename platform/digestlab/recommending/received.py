@@ -22,6 +22,8 @@ class Received:
     since: datetime
     # The send whose lists are being made, which doesn't count.
     send_id: int | None = None
+    # To go back to a past send: only those that started before this count.
+    until: datetime | None = None
 
     def items(self, user_ids: Sequence[int]) -> SentItems:
         """By any newsletter."""
@@ -40,7 +42,8 @@ class Received:
         return quotations
 
     def _started(self) -> Select[int]:
-        return select(Send.id).where(Send.started_at.is_not(None), Send.id.is_distinct_from(self.send_id))
+        started = Send.started_at < self.until if self.until else Send.started_at.is_not(None)
+        return select(Send.id).where(started, Send.id.is_distinct_from(self.send_id))
 
     def _reached(self, user_ids: Sequence[int], sends: Select[int]) -> ColumnElement[bool]:
         send_ids = self.session.scalars(sends).all()

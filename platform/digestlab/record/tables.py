@@ -134,6 +134,9 @@ class Delivery(Base):
     pinned: Mapped[int] = mapped_column(BigInteger, server_default="0")
     # For the first items, the id of the read document that each is most like, or null.
     because: Mapped[list[int | None] | None] = mapped_column(Json)
+    # The place, from 0, of an item that was drawn at random, and the probability of that item.
+    explored: Mapped[int | None]
+    propensity: Mapped[float | None]
     # When interleaving, a letter for each item: `a` or `b` for the arm that picked it, `-` for neither.
     teams: Mapped[str | None]
     quotation: Mapped[str | None]
@@ -156,7 +159,8 @@ class Delivery(Base):
     @property
     def padded_places(self) -> list[int]:
         unpinned = [place for place in range(len(self.items)) if not self.pinned >> place & 1]
-        return unpinned[len(unpinned) - self.padded :]
+        own = [place for place in unpinned if place != self.explored]
+        return own[len(own) - self.padded :]
 
 
 class Outcome(Base):

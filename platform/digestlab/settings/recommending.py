@@ -30,6 +30,9 @@ class DigestSettings(Section):
     window_days: float = Field(7, gt=0)
     """Candidates are the documents published in this many days before a send."""
 
+    explore: float = Field(0, ge=0, le=1)
+    """The share of emails in which one item is random. `evaluate clicks` learns from those."""
+
     recommender: str = "syntactic"
     """What users in no experiment get, until an arm is rolled out."""
 

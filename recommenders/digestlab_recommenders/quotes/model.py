@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import log_softmax
 
 from digestlab_recommenders.quotes.errors import QuotationError
 from digestlab_recommenders.quotes.examples import Conversation, Example, positions, tidy_turns
@@ -97,6 +98,16 @@ class QuotationModel:
                 kept = best[np.isfinite(scores[row, best])]
                 lists.append([Suggestion(offered[column], float(shares[row, column])) for column in kept])
         return lists
+
+    def log_shares(
+        self, conversations: Sequence[Conversation], quotations: Sequence[str]
+    ) -> NDArray[np.float32]:
+        """Conversations by quotations, all of which it can rank. Rows add up as evidence."""
+        found = np.zeros((len(conversations), len(quotations)), dtype=np.float32)
+        tidied = [tidy_turns(turns) for turns in conversations]
+        for rows, scores in score_blocks(self.scorer, tidied, [tidy(text) for text in quotations]):
+            found[rows] = log_softmax(scores, axis=1)
+        return found
 
     def interpret(self, quotation: str) -> Interpretation:
         """A training quotation's indicator words and shaded history queries."""

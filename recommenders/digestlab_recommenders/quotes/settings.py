@@ -46,16 +46,16 @@ class TfidfSettings(Settings):
 
 class NeuralSettings(Settings):
     encoder: str = DEFAULT_MODEL
-    epochs: Count = 8
+    epochs: Count = 4
     patience: Count = 5
     batch_size: Count = 64
-    learning_rate: Rate = 2e-4
+    learning_rate: Rate = 3e-4
     weight_decay: Weight = 0.01
     dropout: Share = 0.1
     word_dropout: Share = 0.1
     label_smoothing: Share = 0.1
     max_turns: Count = 20
-    max_tokens: int = Field(default=200, ge=8, le=10_000)
+    max_tokens: int = Field(default=48, ge=8, le=10_000)
 
 
 class BertSettings(NeuralSettings):
@@ -70,7 +70,7 @@ class PretrainedSettings(NeuralSettings):
 
     mapping_weight: Weight = 1e-3
     scale: float = Field(default=20, gt=0)
-    negatives: Count = 1024
+    negatives: Count = 64
 
     @property
     def interpretable(self) -> bool:
@@ -90,10 +90,10 @@ class PaperSettings(NeuralSettings):
     layers: int = Field(default=3, ge=1, le=24)
     heads: Count = 2
     epochs: Count = 30
-    batch_size: Count = 32
-    learning_rate: Rate = 1e-4
+    batch_size: Count = 128
+    learning_rate: Rate = 1.5e-3
     weight_decay: Weight = 3e-4
-    dropout: Share = 0.2
+    max_tokens: int = Field(default=24, ge=8, le=10_000)
     label_smoothing: Share = 0
 
     @property

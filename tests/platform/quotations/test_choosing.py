@@ -9,7 +9,7 @@ from digestlab.errors import InputError
 from digestlab.quotations.choosing import QuotationChooser
 from digestlab.quotations.contexts import contexts_of
 from digestlab.quotations.training import train_model
-from digestlab_recommenders.quotes import PretrainedSettings
+from digestlab_recommenders.quotes import PretrainedSettings, QuotationModel
 from tests.support.factories import make_documents, make_reads, make_users
 from tests.support.sayings import ENGLISH
 
@@ -87,3 +87,21 @@ def test_a_model_that_can_rank_no_imported_quotation_says_so(session, sayings, i
     import_lines("quotations", "text", "Less is more")
     with pytest.raises(InputError, match="trained on none of the imported quotations"):
         choose(session, sayings, make_users(session, 1))
+
+
+def test_a_title_is_scored_once_however_many_have_read_it(session, sayings, monkeypatch):
+    users, documents = make_users(session, 20), make_documents(session, ["The fib", "zoom", "We all rush"])
+    for number, user in enumerate(users):
+        make_reads(session, user, [documents[number % 3], documents[(number + 1) % 3]])
+    scored, log_shares = [], QuotationModel.log_shares
+    monkeypatch.setattr(
+        QuotationModel,
+        "log_shares",
+        lambda model, texts, offered: scored.extend(texts) or log_shares(model, texts, offered),
+    )
+    chooser = QuotationChooser(session, sayings, clock.now())
+
+    for block in (users[:10], users[10:]):
+        chooser.choose([user.id for user in block], {})
+
+    assert sorted(scored) == [("The fib",), ("We all rush",), ("zoom",)]

@@ -35,6 +35,8 @@ class Digest:
     quotation_author: str | None = None
     pinned: int = 0
     because: list[int | None] | None = None
+    explored: int | None = None
+    propensity: float | None = None
 
     @classmethod
     def of(cls, delivery: Any) -> Self:

@@ -127,6 +127,7 @@ class Screen:
         return replace(
             digest,
             items=items,
+            explored=places.index(digest.explored) if digest.explored in places else None,
             padded=len({*unpinned[len(unpinned) - digest.padded :]} & {*places}),
             teams=digest.teams and "".join(digest.teams[place : place + 1] for place in places),
             pinned=sum((digest.pinned >> place & 1) << number for number, place in enumerate(places)),

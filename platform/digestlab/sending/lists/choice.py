@@ -42,8 +42,11 @@ class Chooser:
                 if mixed := route.interleaving:
                     digests = self._interleaved(recipes, users, self._coins(mixed, user_ids))
                 else:
+                    settings = current_settings()
                     digests = _digests(
-                        self._ranker.lists(treatment.recipe, users, current_settings().email.reasons)
+                        self._ranker.lists(
+                            treatment.recipe, users, settings.email.reasons, settings.digest.explore
+                        )
                     )
             if treatment.quotation_model:
                 digests = self._with_quotations(treatment.quotation_model, user_ids, digests)
@@ -94,7 +97,12 @@ def list_basis(route: Route) -> str:
 
 def _digests(lists: Lists) -> list[Digest]:
     rows = zip(lists.items, lists.padded, lists.pinned, lists.because, strict=True)
-    return [Digest(items, padded, pinned=pinned, because=because) for items, padded, pinned, because in rows]
+    digests = [
+        Digest(items, padded, pinned=pinned, because=because) for items, padded, pinned, because in rows
+    ]
+    for row, (item, chance) in lists.explored.items():
+        digests[row] = replace(digests[row], explored=digests[row].items.index(item), propensity=chance)
+    return digests
 
 
 def _describe(route: Route) -> str:
