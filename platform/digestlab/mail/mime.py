@@ -8,7 +8,6 @@ from binascii import b2a_qp
 from collections.abc import Mapping
 from dataclasses import dataclass
 from email.utils import format_datetime, quote
-from functools import lru_cache
 from uuid import UUID
 
 from digestlab import clock
@@ -39,6 +38,18 @@ class Content:
     # What an inbox shows after the subject. The HTML holds it too, out of sight.
     preheader: str = ""
 
+    def encoded(self) -> "EncodedContent":
+        return EncodedContent(self.subject, printable(self.text), printable(self.html))
+
+
+@dataclass(frozen=True)
+class EncodedContent:
+    """Each body is made of one or more pieces from `printable`."""
+
+    subject: str
+    text: bytes
+    html: bytes
+
 
 @dataclass(frozen=True)
 class Message:
@@ -62,7 +73,9 @@ class MessageWriter:
         dkim = settings.dkim
         self._signer = dkim.key_file and Signer(dkim.key_file, dkim.selector, dkim.domain or sender.domain)
 
-    def write(self, message_id: UUID, address: str, content: Content, headers: Mapping[str, str]) -> Message:
+    def write(
+        self, message_id: UUID, address: str, content: Content | EncodedContent, headers: Mapping[str, str]
+    ) -> Message:
         """`headers` go in as they are, so their values must be our own and not a user's text."""
         recipient, subject = wire_address(address), one_line(content.subject)[:LONGEST_SUBJECT].rstrip()
         fields = {
@@ -76,12 +89,27 @@ class MessageWriter:
             **self._routing,
             **(_ALTERNATIVES if content.html else _TEXT),
         }
-        body = _body(content)
+        body = _body(content.encoded() if isinstance(content, Content) else content)
         signature = self._signer.header(fields, body) if self._signer else b""
         return Message(message_id, self._return_path, recipient, signature + _head(fields) + body)
 
 
+def printable(text: str) -> bytes:
+    """Quoted-printable that ends in a line break, if need be a soft one. Such pieces can be joined."""
+    data = text.encode()
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if b" \n" in data or b"\t\n" in data:  # b2a_qp would escape the blank past the end of a full line.
+        return b"\r\n".join([printable(line.decode()) for line in data.split(b"\n")])
+    if not data or data.endswith(b"\n"):
+        return b2a_qp(data).replace(b"\n", b"\r\n")
+    # The added letter keeps room for the sign that takes its place.
+    return b2a_qp(data + b"x")[:-1].replace(b"\n", b"\r\n") + b"=\r\n"
+
+
 def one_line(text: str) -> str:
+    if text.isprintable() and "  " not in text:
+        return text.strip()
     return _BLANKS.sub(" ", text).strip()
 
 
@@ -98,22 +126,12 @@ def _head(fields: Mapping[str, str]) -> bytes:
     return "".join([f"{name}: {value}\r\n" for name, value in fields.items()]).encode() + b"\r\n"
 
 
-def _body(content: Content) -> bytes:
-    text = _printable(content.text)
+def _body(content: EncodedContent) -> bytes:
     if not content.html:
-        return text
-    line = f"--{_BOUNDARY}".encode()
-    parts = [line, b"\r\n", _head(_TEXT), text, line, b"\r\n", _head(_HTML), _printable(content.html)]
-    return b"".join([*parts, line, b"--\r\n"])
+        return content.text + b"\r\n"
+    return b"".join([_BEFORE_TEXT, content.text, _BEFORE_HTML, content.html, _AFTER_HTML])
 
 
-def _printable(text: str) -> bytes:
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return b"".join(map(_printable_line, text.split("\n")))
-
-
-# Most lines of an email are in many others, and looking one up costs far less than encoding it.
-@lru_cache(maxsize=8192)
-def _printable_line(line: str) -> bytes:
-    return b2a_qp(f"{line}\n".encode()).replace(b"\n", b"\r\n")
+_BEFORE_TEXT = f"--{_BOUNDARY}\r\n".encode() + _head(_TEXT)
+_BEFORE_HTML = f"\r\n--{_BOUNDARY}\r\n".encode() + _head(_HTML)
+_AFTER_HTML = f"\r\n--{_BOUNDARY}--\r\n".encode()

@@ -1,6 +1,8 @@
 import json
+import random
 import time
 from urllib.parse import parse_qs, urlsplit
+from uuid import uuid4
 
 import pytest
 
@@ -14,7 +16,7 @@ from digestlab.sending.lists.summary import SIZE_WARNING_BYTES
 from digestlab.tracking.links import NO_DELIVERY, current_links
 from tests.support.experiments import start_experiment
 from tests.support.factories import make_documents, make_users
-from tests.support.smtp import Urls
+from tests.support.smtp import Received, Urls
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
@@ -79,6 +81,45 @@ def test_cards_rendered_once_are_those_rendered_for_each_user(session, rich):
         for composer in (shared, each_time):
             composer.load(session, [digest])
         assert shared.content(recipient, digest) == each_time.content(recipient, digest)
+
+
+def test_the_email_on_the_wire_is_the_one_that_the_templates_render(session, configure):
+    configure(email={"footer": "{{ user.note }}", "preheader": "{{ user.note }}", "utm": True})
+    chance = random.Random(3)
+
+    def words():
+        return "".join(
+            chance.choices(
+                ["a" * 9, " ", "é", "判", "%(url)s", "=", "<&>", ".", "\n", "\t"], k=chance.randrange(40)
+            )
+        )
+
+    ids = [
+        make_documents(
+            session, [f"T{words()}"], prefix=f"d{n}-", summary=words(), image_url=IMAGE * (n % 2), url=IMAGE
+        )[0].id
+        for n in range(8)
+    ]
+    composer = Composer(session, "w1", "arm")
+    for _ in range(200):
+        items, quotation, author = chance.sample(ids, 3), *(chance.choice([None, words()]) for _ in range(2))
+        digest = Digest(
+            items, 0, None, quotation, author, chance.randrange(8), chance.choices([None, *ids[:2]], k=3)
+        )
+        language, user = chance.choice(["en", "fr", "ar", None]), {"note": chance.choice([None, words()])}
+        recipient = Recipient(uuid4(), "u@example.org", language, chance.random() < 0.5, user)
+        composer.load(session, [digest])
+
+        email, expected = (
+            Received(composer.message(recipient, digest).data),
+            composer.content(recipient, digest),
+        )
+
+        assert [part.replace("\r\n", "\n") for part in (email.text, email.html)] == [
+            expected.text,
+            expected.html,
+        ]
+        assert max(map(len, email.raw.partition(b"\r\n\r\n")[2].split(b"\r\n"))) <= 76
 
 
 def test_the_longest_list_is_small_enough_for_gmail(session, configure):

@@ -1,42 +1,68 @@
-"""The items' part of the HTML, from `card.html`."""
+"""The items' part of each body, from `card.html` and `card.txt`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from jinja2 import Template, pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup, escape
 
+from digestlab.mail.mime import printable
 from digestlab.sending.content.items import Item
+from digestlab.sending.content.stencils import Stencil, encoded_both_ways, gap
 
-# Where a card differs from user to user. No text of a document holds a control character.
-_URL, _BECAUSE = "\x00", "\x01"
+_NEW_LINE = printable("\n")
 
 
 class Cards:
-    """The built-in card is rendered once for a document, with gaps. A team's own may use any value."""
+    """The built-in cards are rendered once for a document, with gaps. A team's own may use any value."""
 
-    def __init__(self, template: Template, has_lead: bool, is_built_in: bool) -> None:
-        self._template, self._has_lead, self._is_built_in = template, has_lead, is_built_in
-        self._rendered: dict[tuple[object, ...], list[str]] = {}
+    def __init__(self, text: Template, html: Template, has_lead: bool, are_built_in: bool) -> None:
+        self._text, self._html, self._has_lead, self._are_built_in = text, html, has_lead, are_built_in
+        self._stencils: dict[tuple[object, ...], tuple[Stencil, Stencil]] = {}
 
     @pass_context
-    def render(self, context: Context, items: Iterable[Item]) -> Markup:
-        cards, lead, last_reason = [], self._has_lead, ""
-        language = context["language"], context["direction"]
-        for item in items:
-            # A run of items with one reason gives it once.
-            reason, last_reason = "" if item.because == last_reason else item.because, item.because
-            if self._is_built_in:
-                key = item.document_id, lead, item.pinned, not reason, language
-                if not (pieces := self._rendered.get(key)):
-                    gapped = item._replace(url=_URL, because=reason and _BECAUSE)
-                    pieces = self._rendered[key] = self._card(context, gapped, lead).split(_URL)
-                card = str(escape(item.url)).join(pieces)
-                cards.append(card.replace(_BECAUSE, escape(reason)) if reason else card)
+    def render(self, context: Context, items: Iterable[Item]) -> str:
+        """`cards(items)` in a template, which gets the cards of its own kind."""
+        is_html, cards = context.eval_ctx.autoescape, []
+        for item, lead in self._arranged(items):
+            if self._are_built_in:
+                url, because = map(escape if is_html else str, (item.url, item.because))
+                stencil = self._stencils_of(context.parent, item, lead)[is_html]
+                cards.append(stencil.text % {"position": item.position, "url": url, "because": because})
             else:
-                cards.append(self._card(context, item._replace(because=reason), lead))
-            lead = False
-        return Markup("\n".join(cards))
+                cards.append(
+                    (self._html if is_html else self._text).render(context.parent, item=item, lead=lead)
+                )
+        return Markup("\n".join(cards)) if is_html else "\n".join(cards)
 
-    def _card(self, context: Context, item: Item, lead: bool) -> str:
-        return self._template.render(context.parent, item=item, lead=lead)
+    def encoded(self, context: Mapping[str, Any]) -> tuple[bytes, bytes]:
+        """The built-in cards of all the items, for the text part and for the HTML."""
+        texts, htmls = [], []
+        for item, lead in self._arranged(context["items"]):
+            text, html = self._stencils_of(context, item, lead)
+            own = {b"url": item.url, b"because": item.because} if item.because else {b"url": item.url}
+            for_text, for_html = encoded_both_ways(own)
+            for_text[b"position"] = b"%d=\r\n" % item.position
+            texts.append(text.encoded % for_text)
+            htmls.append(html.encoded % for_html)
+        return _NEW_LINE.join(texts), _NEW_LINE.join(htmls)
+
+    def _arranged(self, items: Iterable[Item]) -> Iterator[tuple[Item, bool]]:
+        """Each item, and whether it leads. A run of items with one reason gives it once."""
+        lead, reason = self._has_lead, ""
+        for item in items:
+            yield item._replace(because="") if reason and item.because == reason else item, lead
+            lead, reason = False, item.because
+
+    def _stencils_of(self, context: Mapping[str, Any], item: Item, lead: bool) -> tuple[Stencil, Stencil]:
+        key = item.document_id, lead, item.pinned, not item.because, context["language"], context["direction"]
+        if not (stencils := self._stencils.get(key)):
+            gapped = item._replace(
+                position=gap("position"),  # type: ignore[arg-type]
+                url=gap("url"),
+                because=item.because and gap("because"),
+            )
+            text, html = (each.render(context, item=gapped, lead=lead) for each in (self._text, self._html))
+            stencils = self._stencils[key] = Stencil(text), Stencil(html)
+        return stencils

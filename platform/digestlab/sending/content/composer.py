@@ -7,7 +7,6 @@ from uuid import UUID
 
 from sqlalchemy.orm import Session
 
-from digestlab.errors import InputError
 from digestlab.mail.mime import DELIVERY_HEADER, Content, Message, MessageWriter, one_line
 from digestlab.mail.server import current_postal_address, current_sender
 from digestlab.mail.templates import read_folder
@@ -93,28 +92,25 @@ class Composer:
         self.shelf.load(session, items, reasons)
 
     def message(self, recipient: Recipient, digest: Digest) -> Message:
-        headers = self.unsubscribe_headers(recipient) | _identifying_headers(recipient.public_id)
-        return self._writer.write(
-            recipient.public_id, recipient.address, self.content(recipient, digest), headers
-        )
+        values = self._values(recipient, digest)
+        headers = _unsubscribe_headers(values["unsubscribe_url"]) | _identifying_headers(recipient.public_id)
+        content = self.templates.encode(recipient.language, values)
+        return self._writer.write(recipient.public_id, recipient.address, content, headers)
 
     def content(self, recipient: Recipient, digest: Digest) -> Content:
-        unsubscribe_url = self.unsubscribe_url(recipient)
+        return self.templates.render(recipient.language, self._values(recipient, digest))
+
+    def _values(self, recipient: Recipient, digest: Digest) -> dict[str, Any]:
         user = {**recipient.attributes, "email": recipient.address, "language": recipient.language}
-        values = {
+        return {
             "user": Attributes(user),
             "items": self.items(recipient, digest),
             "quotation": digest.quotation,
             "author": digest.quotation_author,
             "pixel_url": self.pixel_url(recipient),
-            "unsubscribe_url": unsubscribe_url,
+            "unsubscribe_url": self.unsubscribe_url(recipient),
             "preferences_url": self.preferences_url(recipient),
         }
-        content = self.templates.render(recipient.language, values)
-        token = unsubscribe_url.rpartition("/")[2]
-        if content.text.rfind(token) < 0 or content.html.rfind(token) < 0:
-            raise InputError("digest.html and digest.txt must both show {{ unsubscribe_url }}.")
-        return content
 
     def items(self, recipient: Recipient, digest: Digest) -> list[Item]:
         items, because = [], digest.because or ()
@@ -137,11 +133,7 @@ class Composer:
         return self._links.unsubscribe(recipient.public_id)
 
     def unsubscribe_headers(self, recipient: Recipient) -> dict[str, str]:
-        """One-click unsubscribe, RFC 8058."""
-        return {
-            "List-Unsubscribe": f"<{self.unsubscribe_url(recipient)}>",
-            "List-Unsubscribe-Post": "List-Unsubscribe=One-Click",
-        }
+        return _unsubscribe_headers(self.unsubscribe_url(recipient))
 
     def bulk(self, digest: Digest) -> int:
         """Grows with the size of the email, and costs far less than composing it."""
@@ -149,6 +141,11 @@ class Composer:
         return sum(
             [len(item.url) + len(item.title) + len(item.summary) + len(item.image_url) for item in items]
         )
+
+
+def _unsubscribe_headers(url: str) -> dict[str, str]:
+    """One-click unsubscribe, RFC 8058."""
+    return {"List-Unsubscribe": f"<{url}>", "List-Unsubscribe-Post": "List-Unsubscribe=One-Click"}
 
 
 def _identifying_headers(public_id: UUID) -> dict[str, str]:

@@ -7,21 +7,28 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from jinja2 import DictLoader, Environment, StrictUndefined, TemplateSyntaxError, select_autoescape
+from jinja2 import DictLoader, Environment, StrictUndefined, Template, TemplateSyntaxError, select_autoescape
 from markupsafe import Markup
 
 from digestlab.errors import InputError
-from digestlab.mail.mime import Content, one_line
+from digestlab.mail.mime import Content, EncodedContent, one_line, printable
 from digestlab.mail.templates import TEMPLATE_SUFFIXES, read_folder
 from digestlab.sending.content.cards import Cards
 from digestlab.sending.content.colours import Palette
 from digestlab.sending.content.items import Item, shortened
+from digestlab.sending.content.stencils import Stencil, encoded_both_ways, gap
 from digestlab.settings import Settings
 from digestlab.settings.mail import MailSettings
 from digestlab.settings.snippets import printed, snippet
 
 BUILT_IN = Path(__file__).with_name("email")
 PREHEADER_LENGTH = 140
+_NOT_BODIES = {"subject.txt", "en.toml", "fr.toml"}
+# All that the built-in bodies show of one user, but for the items.
+_PERSONAL = (
+    *("subject", "preheader", "footer", "quotation", "author"),
+    *("pixel_url", "unsubscribe_url", "preferences_url"),
+)
 _RIGHT_TO_LEFT = {"ar", "ckb", "dv", "fa", "he", "iw", "ks", "prs", "ps", "sd", "syr", "ug", "ur", "yi"}
 _PREFERENCES = Markup(
     '<p style="text-align:center;font:13px Helvetica,Arial,sans-serif"><a href="{}">{}</a></p>'
@@ -40,9 +47,9 @@ class Templates:
             )
         environment = _environment(frozenset(files.items()))
         try:
-            self._subject, self._text, self._html, card = (
+            self._subject, self._text, self._html, text_card, html_card = (
                 environment.get_template(name)
-                for name in ("subject.txt", "digest.txt", "digest.html", "card.html")
+                for name in ("subject.txt", "digest.txt", "digest.html", "card.txt", "card.html")
             )
         except TemplateSyntaxError as error:
             raise InputError(
@@ -52,30 +59,57 @@ class Templates:
         self.replaced = {name for name, text in _built_in().items() if files[name] != text}
         sources = {"subject": email.subject, "preheader": email.preheader, "footer": email.footer}
         self._snippets = {name: snippet(source) for name, source in sources.items() if source}
+        self._cards = Cards(text_card, html_card, email.lead, not self.replaced & {"card.txt", "card.html"})
         self._shared = {
             **shared,
             "logo_url": email.logo_url,
             "palette": Palette.of(email.colour),
-            "cards": Cards(card, email.lead, is_built_in="card.html" not in self.replaced).render,
+            "cards": self._cards.render,
         }
+        self._frames: dict[tuple[str | None, ...], tuple[Stencil, Stencil]] = {}
+        self._subjects: dict[tuple[str, int, str], str] = {}
         self._by_language: dict[str | None, dict[str, Any]] = {}
 
     def render(self, language: str | None, values: Mapping[str, Any]) -> Content:
+        context = self._context(language, values)
+        text, html = _rendered(self._text, context), _rendered(self._html, context)
+        content = Content(context["subject"], text, html, context["preheader"])
+        return _with_ways_out(content, context) if self.replaced else content
+
+    def encode(self, language: str | None, values: Mapping[str, Any]) -> EncodedContent:
+        """The same email, ready for the wire. Built-in bodies need only have their gaps filled."""
+        if self.replaced - _NOT_BODIES:
+            return self.render(language, values).encoded()
+        context = self._context(language, values)
+        own = {name: context[name] for name in _PERSONAL if context[name]}
+        if not (frames := self._frames.get(key := (language, *own))):
+            gaps = {name: gap(name) for name in own} | {"cards": lambda _items: gap("cards")}
+            text, html = (_rendered(each, context | gaps) for each in (self._text, self._html))
+            frames = self._frames[key] = Stencil(text), Stencil(html)
+        for_text, for_html = encoded_both_ways({name.encode(): value for name, value in own.items()})
+        for_text[b"cards"], for_html[b"cards"] = self._cards.encoded(context)
+        if "footer" in own:
+            for_html[b"footer"] = printable(Markup("<br>").join(own["footer"].splitlines()))
+        return EncodedContent(context["subject"], frames[0].encoded % for_text, frames[1].encoded % for_html)
+
+    def _context(self, language: str | None, values: Mapping[str, Any]) -> dict[str, Any]:
         if language not in self._by_language:
             self._by_language[language] = self._shared | self._language_values((language or "").lower())
         context = {**self._by_language[language], **values}
-        preheader = one_line(self._written("preheader", context)) or _next_titles(context["items"])
-        subject, footer = (
-            one_line(self._written("subject", context)),
-            self._written("footer", context).strip(),
+        context.update(
+            subject=one_line(self._written("subject", context)) or self._usual_subject(context),
+            preheader=one_line(self._written("preheader", context)) or _next_titles(context["items"]),
+            footer=self._written("footer", context).strip(),
         )
-        try:
-            subject = subject or one_line(self._subject.render(context))
-            context.update(subject=subject, preheader=preheader, footer=footer)
-            content = Content(subject, self._text.render(context), self._html.render(context), preheader)
-        except Exception as error:  # A template can run any expression.
-            raise InputError(f"The digest's templates failed: {type(error).__name__}: {error}") from error
-        return _with_preferences(content, context) if self.replaced else content
+        return context
+
+    def _usual_subject(self, context: Mapping[str, Any]) -> str:
+        if "subject.txt" in self.replaced:
+            return one_line(_rendered(self._subject, context))
+        key = context["items"][0].title, len(context["items"]), context["language"]
+        if key not in self._subjects:
+            self._subjects[key] = one_line(_rendered(self._subject, context))
+        return self._subjects[key]
 
     def _written(self, name: str, context: Mapping[str, Any]) -> str:
         try:
@@ -132,14 +166,24 @@ def _environment(files: frozenset[tuple[str, str]]) -> Environment:
     )
 
 
+def _rendered(template: Template, context: Mapping[str, Any]) -> str:
+    try:
+        return template.render(context)
+    except Exception as error:  # A template can run any expression.
+        raise InputError(f"The digest's templates failed: {type(error).__name__}: {error}") from error
+
+
 def _next_titles(items: list[Item]) -> str:
     """The subject already has the first."""
     text = " · ".join([item.title for item in items[1:5]]) or items[0].summary
     return shortened(text, PREHEADER_LENGTH)
 
 
-def _with_preferences(content: Content, context: Mapping[str, Any]) -> Content:
-    """Add the link to the preference page to a team's own body that doesn't show it."""
+def _with_ways_out(content: Content, context: Mapping[str, Any]) -> Content:
+    """A team's own body must show the link to unsubscribe. That to the preferences is added if need be."""
+    token = context["unsubscribe_url"].rpartition("/")[2]
+    if token not in content.text or token not in content.html:
+        raise InputError("digest.html and digest.txt must both show {{ unsubscribe_url }}.")
     url, phrases, text, html = context["preferences_url"], context["phrases"], content.text, content.html
     token = url.rpartition("/")[2]
     if token not in text:
