@@ -20,6 +20,11 @@ SUMMARY_LENGTH = 280
 REASON_LENGTH = 70
 
 _DOCUMENTS_A_QUERY = 10_000
+_SHOWN = select(
+    *(Document.id, Document.url, Document.key, Document.title, Document.topic),
+    *(Document.summary, Document.image_url, Document.attributes),
+    func.substr(Document.body, 1, 3 * EXCERPT_LENGTH).label("body"),
+)
 _WEB_ADDRESS = re.compile(r"https?://[^\x00-\x1f]+", re.IGNORECASE)
 
 
@@ -67,17 +72,12 @@ class Shelf:
         self.reasons: dict[int | None, str] = {None: ""}
 
     def load(self, session: Session, items: Set[int], reasons: Set[int | None]) -> None:
-        columns = select(
-            *(Document.id, Document.url, Document.key, Document.title, Document.topic),
-            *(Document.summary, Document.image_url, Document.attributes),
-            func.substr(Document.body, 1, 3 * EXCERPT_LENGTH).label("body"),
-        )
         for ids in _batches([each for each in items if each not in self.items]):
-            for row in session.execute(columns.where(Document.id.in_(ids))):
+            for row in session.execute(_SHOWN.where(Document.id.in_(ids))):
                 self.add(row)
-        # A title that has been taken down must not come back as a reason.
-        titles = select(Document.id, Document.title).where(is_available(clock.now()))
         for ids in _batches([each for each in reasons if each and each not in self.reasons]):
+            # A title that has been taken down must not come back as a reason.
+            titles = select(Document.id, Document.title).where(is_available(clock.now()))
             found = session.execute(titles.where(Document.id.in_(ids))) if self._settings.reasons else ()
             shown = {document_id: shortened(title, REASON_LENGTH) for document_id, title in found}
             for document_id in ids:

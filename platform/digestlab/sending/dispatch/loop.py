@@ -31,6 +31,7 @@ from digestlab.settings import current_settings
 TURN_SECONDS = 60
 EMAILS_WORTH_A_CONNECTION = 8
 _TICK_SECONDS = 1.0
+_LONGEST_LINGER_SECONDS = 0.02
 
 logger = logging.getLogger(__name__)
 
@@ -58,6 +59,9 @@ class ClaimLoop:
         # Each claim on a connection, with the time its lease was last renewed.
         self._under_way: dict[int, float] = {}
         self._finished: list[tuple[Claim, Reply | None]] = []
+        # A transaction costs much the same for one email as for all. So the next reply is worth waiting for,
+        # for as long as the last transaction took.
+        self._linger = 0.0
         self._tally = Tally()
         self._ends_at = time.monotonic() + TURN_SECONDS
 
@@ -107,8 +111,8 @@ class ClaimLoop:
             wait = min(wait, max(0.02, 0.5 / self._claims.rate)) if self._claims.rate and self._ends_at else 0
         try:
             self._note(self._reports.get(timeout=wait))
-            while True:
-                self._note(self._reports.get_nowait())
+            while len(self._free) < len(self._connections):
+                self._note(self._reports.get(timeout=self._linger))
         except Empty:
             return
 
@@ -157,6 +161,7 @@ class ClaimLoop:
                 time.sleep(_TICK_SECONDS)
             else:
                 self._finished.clear()
+                self._linger = min(time.monotonic() - now, _LONGEST_LINGER_SECONDS)
                 self._under_way.update(dict.fromkeys(slow, now))
                 return grant
 
