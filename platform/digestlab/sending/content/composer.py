@@ -1,7 +1,8 @@
 """Turn a user's digest into an email. What emails share is worked out once: templates, titles, excerpts."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 from uuid import UUID
 
@@ -92,10 +93,14 @@ class Composer:
         self.shelf.load(session, items, reasons)
 
     def message(self, recipient: Recipient, digest: Digest) -> Message:
+        return self.draft(recipient, digest)()
+
+    def draft(self, recipient: Recipient, digest: Digest) -> Callable[[], Message]:
+        """All but the last step, whose DKIM signature other threads can make at the same time."""
         values = self._values(recipient, digest)
         headers = _unsubscribe_headers(values["unsubscribe_url"]) | _identifying_headers(recipient.public_id)
         content = self.templates.encode(recipient.language, values)
-        return self._writer.write(recipient.public_id, recipient.address, content, headers)
+        return partial(self._writer.write, recipient.public_id, recipient.address, content, headers)
 
     def content(self, recipient: Recipient, digest: Digest) -> Content:
         return self.templates.render(recipient.language, self._values(recipient, digest))
@@ -137,10 +142,7 @@ class Composer:
 
     def bulk(self, digest: Digest) -> int:
         """Grows with the size of the email, and costs far less than composing it."""
-        items = map(self.shelf.items.__getitem__, digest.items)
-        return sum(
-            [len(item.url) + len(item.title) + len(item.summary) + len(item.image_url) for item in items]
-        )
+        return sum(map(self.shelf.sizes.__getitem__, digest.items))
 
 
 def _unsubscribe_headers(url: str) -> dict[str, str]:

@@ -69,6 +69,7 @@ class Shelf:
     def __init__(self, settings: EmailSettings, tags: Mapping[str, str]) -> None:
         self._settings, self._tags = settings, tags
         self.items: dict[int, Item] = {}
+        self.sizes: dict[int, int] = {}
         self.reasons: dict[int | None, str] = {None: ""}
 
     def load(self, session: Session, items: Set[int], reasons: Set[int | None]) -> None:
@@ -87,7 +88,7 @@ class Shelf:
         """A `Document`, or a row with its columns."""
         excerpt, image_url = shortened(document.body or "", EXCERPT_LENGTH), document.image_url or ""
         summary = shortened(document.summary or "", SUMMARY_LENGTH) or excerpt
-        self.items[document.id] = Item(
+        item = self.items[document.id] = Item(
             position=0,
             url=tagged(document.url, self._tags),
             because="",
@@ -100,6 +101,7 @@ class Shelf:
             image_url=image_url if self._settings.images and _WEB_ADDRESS.fullmatch(image_url) else "",
             attributes=Attributes(document.attributes or {}),
         )
+        self.sizes[document.id] = sum(map(len, (item.url, item.title, item.summary, item.image_url)))
 
 
 def shortened(text: str, length: int) -> str:

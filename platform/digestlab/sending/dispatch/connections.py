@@ -1,14 +1,16 @@
-"""A connection is a thread with one connection. It composes and hands over what it is given, and reports."""
+"""A connection is a thread with one connection. It signs and hands over what it is given, and reports."""
 
 import logging
 import threading
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from queue import SimpleQueue
 
 from digestlab.errors import InputError
 from digestlab.mail.addresses import AddressError
+from digestlab.mail.mime import Message
 from digestlab.mail.transport import Fate, Reply, Transport
 from digestlab.sending.content.variants import Composers
 from digestlab.sending.dispatch.claims import Claim
@@ -33,10 +35,16 @@ class Connection(threading.Thread):
         # Not a daemon: a process that is asked to stop waits until the email in hand is recorded.
         super().__init__(name="connection", daemon=False)
         self._transport, self._composers, self._reports = connect(), composers, reports
-        self._claims: SimpleQueue[Claim | None] = SimpleQueue()
+        self._claims: SimpleQueue[tuple[Claim, Callable[[], Message]] | None] = SimpleQueue()
 
     def give(self, claim: Claim) -> None:
-        self._claims.put(claim)
+        """The caller composes the email: a run of them in one thread takes half the time of one in each."""
+        composer = self._composers[claim.route_id]
+        # One that fails is composed again by the connection, which reports the fault.
+        draft: Callable[[], Message] = partial(composer.message, claim.recipient, claim.digest)
+        with suppress(Exception):
+            draft = composer.draft(claim.recipient, claim.digest)
+        self._claims.put((claim, draft))
 
     def dismiss(self) -> None:
         self._claims.put(None)
@@ -47,8 +55,9 @@ class Connection(threading.Thread):
             try:
                 self._transport.open()
                 self._reports.put(Report(self))
-                while claim := self._claims.get():
-                    self._reports.put(Report(self, claim, self._deliver(claim)))
+                while given := self._claims.get():
+                    claim, draft = given
+                    self._reports.put(Report(self, claim, self._deliver(draft)))
             except InputError as fault:
                 self._reports.put(Report(self, claim, fault=fault))
             except Exception as error:
@@ -56,9 +65,9 @@ class Connection(threading.Thread):
                 cause = f"Sending failed unexpectedly ({type(error).__name__}). The log has the details."
                 self._reports.put(Report(self, claim, Reply(Fate.UNKNOWN, cause), InputError(cause)))
 
-    def _deliver(self, claim: Claim) -> Reply:
+    def _deliver(self, draft: Callable[[], Message]) -> Reply:
         try:
-            message = self._composers[claim.route_id].message(claim.recipient, claim.digest)
+            message = draft()
         except AddressError as error:
             return Reply(Fate.REFUSED, error.message)
         return self._transport.deliver(message)

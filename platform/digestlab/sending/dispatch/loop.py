@@ -105,7 +105,7 @@ class ClaimLoop:
             self._watcher.look()
 
     def _listen(self) -> None:
-        """Wait for one report, unless there is work to do without it, and take all that came with it."""
+        """Wait for one report, unless there is work to do without it, and take those that follow it closely."""
         wait = _TICK_SECONDS
         if self._free:
             wait = min(wait, max(0.02, 0.5 / self._claims.rate)) if self._claims.rate and self._ends_at else 0
