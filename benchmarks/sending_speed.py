@@ -22,7 +22,7 @@ from digestlab.sending.dispatch.driver import run_send
 from digestlab.terminal import print_table
 
 # The server's seconds a message, and the least ratio that is aimed at.
-SERVERS = {"instant": (0, 1), "20 ms a message": (0.02, 8)}
+SERVERS = {"instant": (0, 6), "20 ms a message": (0.02, 16)}
 
 
 @click.command()
@@ -39,13 +39,18 @@ def main(users: int, plain_seconds: float, rounds: int) -> None:
             mailing_list.fill(site.session, users)
             ratios = []
             for number in range(1, rounds + 1):
+                began = time.process_time()
                 ours = digestlab_rate(site, sink, f"w{number}", users)
-                plain = plain_rate(sink, latest_content(site), plain_seconds)
+                our_cost = (time.process_time() - began) / users
+                content, began, before = latest_content(site), time.process_time(), sink.count()
+                plain = plain_rate(sink, content, plain_seconds)
+                plain_cost = (time.process_time() - began) / (sink.count() - before)
+                costs = f"{plain_cost * 1000:.2f}", f"{our_cost * 1000:.2f}"
                 ratios.append(ours / plain)
-                rows.append((name, number, f"{plain:,.0f}", f"{ours:,.0f}", f"{ratios[-1]:.1f}"))
+                rows.append((name, number, f"{plain:,.0f}", f"{ours:,.0f}", f"{ratios[-1]:.1f}", *costs))
         ratio = statistics.median(ratios)
         verdicts.append(f"{name}: median {ratio:.1f} times, aim {aim}: {'met' if ratio >= aim else 'MISSED'}")
-    headers = ["Server", "Round", "Plain loop", "Digestlab", "Ratio"]
+    headers = ["Server", "Round", "Plain loop", "Digestlab", "Ratio", "CPU ms an email, plain", "Digestlab"]
     print_table(headers, rows, f"Emails a second, to {users:,} simulated users")
     click.echo("\n".join(verdicts))
 

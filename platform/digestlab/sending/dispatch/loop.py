@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import ceil
 from queue import Empty, SimpleQueue
 
@@ -39,9 +39,11 @@ logger = logging.getLogger(__name__)
 @dataclass
 class Tally:
     replies: int = 0
-    # Of emails at their first try: all that were refused, and those since one was accepted.
+    # Of emails at their first try: how many were refused, and the ids of those after the last accepted one.
+    # They go by id, as the brakes do, since a group's replies come in any order.
     refused: int = 0
-    refused_in_a_row: int = 0
+    refused_in_a_row: list[int] = field(default_factory=list)
+    last_accepted: int = 0
     # The last thing that made a connection quit.
     fault: InputError | None = None
 
@@ -105,7 +107,7 @@ class ClaimLoop:
             self._watcher.look()
 
     def _listen(self) -> None:
-        """Wait for one report, unless there is work to do without it, and take those that follow it closely."""
+        """Wait for one report, unless there is work to do without it, and take those close behind it."""
         wait = _TICK_SECONDS
         if self._free:
             wait = min(wait, max(0.02, 0.5 / self._claims.rate)) if self._claims.rate and self._ends_at else 0
@@ -133,12 +135,14 @@ class ClaimLoop:
         """Many refusals end the shift early, so that the brakes get their look at the whole send."""
         tally = self._tally
         if reply.fate is Fate.ACCEPTED:
-            tally.refused_in_a_row = 0
+            tally.last_accepted = max(tally.last_accepted, claim.delivery_id)
+            tally.refused_in_a_row = [each for each in tally.refused_in_a_row if each > tally.last_accepted]
         elif reply.fate is Fate.REFUSED and reply.cause and claim.attempt == 1:
             tally.refused += 1
-            tally.refused_in_a_row += 1
+            if claim.delivery_id > tally.last_accepted:
+                tally.refused_in_a_row.append(claim.delivery_id)
             many = max(brakes.FEWEST[SpikeKind.BOUNCES], self._tolerated * tally.replies)
-            if tally.refused_in_a_row == brakes.REFUSALS_IN_A_ROW or tally.refused > many:
+            if len(tally.refused_in_a_row) == brakes.REFUSALS_IN_A_ROW or tally.refused > many:
                 self._ends_at = 0
 
     def _exchange(self, wanted: int) -> Grant:
