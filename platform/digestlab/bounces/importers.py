@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-from sqlalchemy import FromClause, Select, func, select
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy import FromClause, select
+from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.audience.importers import KNOWN_USER, USER_ID
@@ -17,6 +17,7 @@ from digestlab.audience.tables import User
 from digestlab.bounces.engagement import CLOCK_SLACK
 from digestlab.bounces.providers.payloads import judged
 from digestlab.bounces.reports import Effect, Report, act_on
+from digestlab.database.blocks import among
 from digestlab.errors import InputError
 from digestlab.files.columns import Column, ValueType, fold, shorten
 from digestlab.files.dates import TIMESTAMP
@@ -99,45 +100,57 @@ def _store(session: Session, rows: FromClause) -> Changes:
 
 
 def _blocks(session: Session, rows: FromClause) -> Iterator[Sequence[Any]]:
-    query, last = _with_deliveries(rows).order_by(rows.c.line).limit(_ROWS_A_QUERY), 0
+    query = (
+        select(rows, Send.started_at, User.email.label("own_address"))
+        .join_from(rows, Send, Send.id == rows.c.send)
+        .outerjoin(User, User.id == rows.c.user_id)
+        .order_by(rows.c.line)
+        .limit(_ROWS_A_QUERY)
+    )
+    last = 0
     while block := session.execute(query.where(rows.c.line > last)).all():
         yield block
         last = block[-1].line
 
 
-def _with_deliveries(rows: FromClause) -> Select[*tuple[Any, ...]]:
-    own, owner = aliased(Delivery), aliased(User)
-    mailed = select(own.id).where(own.send_id == rows.c.send, own.state != DeliveryState.SKIPPED).limit(1)
-    by_id = mailed.where(own.user_id == rows.c.user_id)
-    by_address = mailed.where(rows.c.user_id.is_(None), own.user_id == owner.id, owner.email == rows.c.email)
-    delivery_id = func.coalesce(*(each.correlate(rows).scalar_subquery() for each in (by_id, by_address)))
-    return (
-        select(rows, Delivery.id.label("delivery_id"), Delivery.public_id, Send.started_at)
-        .add_columns(User.email.label("own_address"))
-        .join_from(rows, Send, Send.id == rows.c.send)
-        .outerjoin(Delivery, Delivery.id == delivery_id)
-        .outerjoin(User, User.id == rows.c.user_id)
+def _deliveries(session: Session, block: Sequence[Any]) -> list[Any]:
+    """Each row's delivery, or None. An address may be that of several users, of whom one was mailed."""
+    addresses = list({row.email for row in block if row.user_id is None})
+    owners = dict(
+        session.execute(select(User.id, User.email).where(among(session, User.email, addresses))).all()
     )
+    users = list({row.user_id for row in block if row.user_id} | owners.keys())
+    mailed = select(Delivery.id, Delivery.public_id, Delivery.send_id, Delivery.user_id).where(
+        among(session, Delivery.user_id, users),
+        Delivery.send_id.in_({row.send for row in block}),
+        Delivery.state != DeliveryState.SKIPPED,
+    )
+    found = {
+        (delivery.send_id, name): delivery
+        for delivery in session.execute(mailed)
+        for name in (delivery.user_id, owners.get(delivery.user_id))
+    }
+    return [found.get((row.send, row.user_id or row.email)) for row in block]
 
 
 def _store_block(session: Session, block: Sequence[Any], source: Source, tally: _Tally) -> None:
     seen = []
-    for row in block:
+    for row, delivery in zip(block, _deliveries(session, block), strict=True):
         if row.type == _PROGRESS:
             tally.progress += 1
-        elif row.type not in _SEEN and (effect := _act(session, row)) is not Effect.UNMATCHED:
+        elif row.type not in _SEEN and (effect := _act(session, row, delivery)) is not Effect.UNMATCHED:
             tally.fates[Fate.STORED if effect is Effect.RECORDED else Fate.REPEATED] += 1
-        elif row.type not in _SEEN or row.delivery_id is None or row.started_at is None:
+        elif row.type not in _SEEN or delivery is None or row.started_at is None:
             tally.emailless += 1
             tally.miss(row, "no email of this send went to this user")
         elif row.at < row.started_at - CLOCK_SLACK:
             tally.emailless += 1
             tally.miss(row, "it is from before the send began. Check the send and the time zone")
         else:
-            seen.append(row)
-    fates = store_sightings(session, [(row.delivery_id, _sighting(row, source)) for row in seen])
+            seen.append((row, delivery.id))
+    fates = store_sightings(session, [(each, _sighting(row, source)) for row, each in seen])
     tally.fates.update(fates)
-    for row, fate in zip(seen, fates, strict=True):
+    for (row, _), fate in zip(seen, fates, strict=True):
         if fate is Fate.NO_ITEM:
             tally.miss(row, f"“{shorten(row.document_id or row.url)}” is not an item of this email")
 
@@ -149,10 +162,12 @@ def _sighting(row: Any, source: Source) -> Sighting:
     )
 
 
-def _act(session: Session, row: Any) -> Effect:
+def _act(session: Session, row: Any, delivery: Any) -> Effect:
     """As a webhook's report is acted on. A refusal holds even if this send had no email for the user."""
     kind, address = EventKind(row.type), row.email or row.own_address
-    report = Report(f"file {row.send} {address} {kind} {row.at}", kind, address, row.public_id, row.at)
+    report = Report(
+        f"file {row.send} {address} {kind} {row.at}", kind, address, delivery and delivery.public_id, row.at
+    )
     if kind is EventKind.BOUNCE:
         report = judged(report, row.reason or "", Reason.LISTED)
     elif kind is EventKind.SOFT_BOUNCE:
