@@ -1,4 +1,4 @@
-"""`hybrid` beside its own parts, and what spreading its exposure costs.
+"""`hybrid` beside its own parts, and what spreading its exposure and encoding in int8 cost.
 
     python -m benchmarks.hybrid parts FOLDER --from 2017-02-20 --weeks 26
     python -m benchmarks.hybrid spread FOLDER --from 2017-02-20 --weeks 26 --plot docs/spread.svg
@@ -26,7 +26,7 @@ from digestlab_recommenders.hybrid import Hybrid, HybridSettings
 from digestlab_recommenders.hybrid.signals import Signal
 from digestlab_recommenders.hybrid.weights import PRIOR
 
-SPREADS = (0, 0.4, 0.8, 1.2, 2, 4)
+SPREADS = (0, 0.8, 1.5, 2, 4)
 
 
 class SharedFit(Hybrid):
@@ -122,6 +122,16 @@ def spread(corpus: Corpus, users: Users, protocol: Protocol, plot: Path | None) 
         )
 
 
+def int8(corpus: Corpus, users: Users, protocol: Protocol) -> None:
+    contenders = {
+        f"{name}, {precision}": Contender.named(name, model=SMALL_ENCODER, precision=precision)
+        for name in ("document-semantic", "hybrid")
+        for precision in ("float", "int8")
+    }
+    scores = ndcg(corpus, users, contenders, protocol)
+    print_table(["Recommender", "nDCG@10"], [(name, f"{score:.4f}") for name, score in scores.items()])
+
+
 def curve(points: list[tuple[str, float, float]]) -> str:
     """The change in nDCG against the Gini coefficient, as SVG."""
 
@@ -158,7 +168,7 @@ def curve(points: list[tuple[str, float, float]]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["parts", "spread"])
+    parser.add_argument("measure", choices=["parts", "spread", "int8"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--from", dest="start", type=datetime.fromisoformat, required=True)
     parser.add_argument("--weeks", type=int, default=26)
@@ -169,6 +179,8 @@ def main() -> None:
     protocol = Protocol(options.start.replace(tzinfo=UTC), options.weeks)
     if options.measure == "parts":
         parts(corpus, users, protocol)
+    elif options.measure == "int8":
+        int8(corpus, users, protocol)
     else:
         spread(corpus, users, protocol, options.plot)
 

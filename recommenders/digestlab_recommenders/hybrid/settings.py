@@ -16,5 +16,5 @@ class HybridSettings(EncoderSettings):
     window_days: float = Field(7, gt=0, le=3650)
     """How far back the sends that it rehearses take their candidates."""
 
-    spread: float = Field(1.2, ge=0, le=100)
+    spread: float = Field(1.5, ge=0, le=100)
     """How much chance is mixed into the scores, so that more candidates get seen. Keen readers get less."""

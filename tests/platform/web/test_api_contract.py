@@ -96,7 +96,7 @@ def document(app, headers):
 
 def test_every_operation_answers_as_the_document_says(filled, document, headers, subtests):
     # What only reads comes first, and what deletes last, so that each finds something to work on.
-    order = ["get", "put", "post", "delete"]
+    order = ["get", "put", "patch", "post", "delete"]
     operations = [result.ok() for result in document.get_all_operations()]
     statuses = {}
     for operation in sorted(operations, key=lambda operation: order.index(operation.method.lower())):
