@@ -1,4 +1,7 @@
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
 from uuid import uuid4
 
 import pytest
@@ -41,6 +44,19 @@ def test_an_outdated_database_is_refused_until_it_is_upgraded(empty, configure, 
     assert "digestlab db upgrade" in cli(*create, stdin="long enough\n", succeeds=False).stderr
     cli("db", "upgrade")
     cli(*create, stdin="long enough\n")
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_sqlite_is_copied_before_it_is_upgraded(empty, configure, cli):
+    engine = Database(empty).engine
+    schema.upgrade(engine, "0002")
+    configure(database_url=empty.database_url)
+
+    cli("db", "upgrade")
+
+    (copy,) = Path(engine.url.database).parent.glob("*.before-*")
+    with closing(sqlite3.connect(copy)) as connection:
+        assert connection.execute("SELECT version_num FROM alembic_version").fetchall() == [("0002",)]
 
 
 def test_a_database_from_a_later_release_is_left_alone(session):

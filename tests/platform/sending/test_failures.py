@@ -21,7 +21,7 @@ from digestlab.operators.tables import Role
 from digestlab.record.sends import get_send
 from digestlab.record.tables import Delivery
 from digestlab.sending.dispatch import claims as ledger
-from digestlab.sending.dispatch import control, driver
+from digestlab.sending.dispatch import control, driver, loop
 from digestlab.sending.dispatch.claims import Claims, give_up_abandoned
 from digestlab.sending.lists import preparation
 from digestlab.settings import current_settings
@@ -392,3 +392,25 @@ def test_a_cancelled_send_takes_no_delivery_back_into_its_queue(session, users):
     Claims(session, send, []).exchange([(went, Reply(Fate.ACCEPTED)), (put_off, None)], [], 0)
 
     assert states_of(session) == {"sent": 1, "unknown": 1, "skipped": 28}
+
+
+def test_a_claim_is_renewed_while_a_slow_server_has_its_email(session, cli, smtp, documents, monkeypatch):
+    make_users(session, 1)
+    monkeypatch.setattr(loop, "LEASE_SECONDS", 0.04)
+    leases, exchange = [], Claims.exchange
+
+    def watched(claims, *arguments):
+        grant = exchange(claims, *arguments)
+        leases.extend(claims._session.scalars(select(Delivery.wait_until).filter_by(state="sending")))
+        return grant
+
+    def after_two_renewals(address):
+        deadline = time.monotonic() + 20
+        while len(set(leases)) < 3 and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    monkeypatch.setattr(Claims, "exchange", watched)
+    smtp.on_data = after_two_renewals
+    cli("send", "w1")
+
+    assert (len(set(leases)) >= 3, sorted(leases), states_of(session)) == (True, leases, {"sent": 1})
