@@ -40,6 +40,7 @@ def test_only_login_health_tracking_and_webhooks_answer_without_credentials(app,
 
 def test_an_analyst_changes_nothing(app, analyst, visitor, session):
     token = {"Authorization": f"Bearer {issue_token(session, analyst.operator, 'notebook')}"}
+    session.commit()
     before = everything_stored(session)
     allowed = set()
 
