@@ -5,6 +5,8 @@ Leases, back-offs, the rate limit and signs of life go by real time instead, so 
 
 from datetime import UTC, datetime, timedelta
 
+from digestlab.errors import InputError
+
 _offset = timedelta()
 _stopped_at: datetime | None = None
 
@@ -32,3 +34,11 @@ def reset() -> None:
 def as_utc(moment: datetime) -> datetime:
     """Convert to UTC. A time with no zone is UTC already, whatever the machine's own zone is."""
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def parse(text: str | None) -> datetime | None:
+    """A date or a time in ISO 8601, or None for no text."""
+    try:
+        return as_utc(datetime.fromisoformat(text.strip())) if text and text.strip() else None
+    except (ValueError, OverflowError):
+        raise InputError(f"“{text}” is not a date like 2026-03-30.") from None

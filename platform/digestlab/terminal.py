@@ -35,6 +35,9 @@ class Moment(click.ParamType[datetime]):
             self.fail(f"{value!r} is not a date like 2026-03-30 or 2026-03-30T08:00+02:00", param, ctx)
 
 
+as_of_option = click.option("--as-of", type=Moment(), help="Use only the reads and documents before this.")
+
+
 def print_json(value: object) -> None:
     """Print dataclasses, models, enums and times as JSON. A NaN is a fault, and raises."""
     click.echo(json.dumps(to_jsonable_python(value), indent=2, ensure_ascii=False, allow_nan=False))

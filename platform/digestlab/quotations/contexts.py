@@ -17,15 +17,10 @@ TURNS = 20
 TITLES = 5
 
 
-def contexts_of(session: Session, user_ids: Sequence[int], before: datetime) -> dict[int, list[str]]:
-    """Turns, oldest first, for those of the users who wrote or read anything before a time."""
-    conversations, titles = conversations_and_titles(session, user_ids, before)
-    return titles | conversations
-
-
 def conversations_and_titles(
     session: Session, user_ids: Sequence[int], before: datetime
 ) -> tuple[dict[int, list[str]], dict[int, list[str]]]:
+    """Each user's turns or, if they wrote none before a time, their titles. Both are oldest first."""
     conversations = _by_user(session, _latest_conversations(session, user_ids, before))
     silent = [user_id for user_id in user_ids if user_id not in conversations]
     return conversations, _by_user(session, _last_titles(session, silent, before))

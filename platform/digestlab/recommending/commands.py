@@ -11,7 +11,7 @@ from digestlab.newsletters.lookup import get_newsletter
 from digestlab.newsletters.settings import settings_of
 from digestlab.settings import current_settings
 from digestlab.terminal import (
-    Moment,
+    as_of_option,
     json_option,
     newsletter_option,
     print_json,
@@ -21,12 +21,6 @@ from digestlab.terminal import (
 )
 
 # The feature's logic is imported inside each command, so that `--help` doesn't wait for SciPy.
-
-as_of_option = click.option(
-    "--as-of",
-    type=Moment(),
-    help="Use only earlier reads, and the candidates of the window before. Default: now.",
-)
 
 
 @click.command()

@@ -1,7 +1,6 @@
 import inspect
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Any
 
 from flask import Blueprint, redirect, render_template, request, url_for
@@ -57,7 +56,7 @@ def _describe(name: str) -> Description:
 def encode() -> ResponseReturnValue:
     session, only_estimate = current_session(), "estimate" in request.form
     names = [make_recipe(session, name).name for name in request.form.getlist("recommender") if name]
-    as_of = _as_of(request.form.get("as_of"))
+    as_of = clock.parse(request.form.get("as_of"))
     if cause := why_no_candidates(session, as_of or clock.now()):
         raise InputError(cause)
     title = "Estimate the encoding" if only_estimate else "Encode ahead of the send"
@@ -77,7 +76,7 @@ def compare() -> ResponseReturnValue:
     if not key:
         return render_template("recommending/compare.html", **form)
     try:
-        user, as_of = find_user(session, key), _as_of(request.args.get("as_of"))
+        user, as_of = find_user(session, key), clock.parse(request.args.get("as_of"))
         if cause := why_no_candidates(session, as_of or clock.now()):
             return render_template("recommending/compare.html", no_candidates=cause, **form)
     except InputError as error:
@@ -103,10 +102,3 @@ def compare() -> ResponseReturnValue:
     return render_template(
         "recommending/compare.html", user=user, lists=lists, appearances=appearances, **form
     )
-
-
-def _as_of(text: str | None) -> datetime | None:
-    try:
-        return clock.as_utc(datetime.fromisoformat(text)) if text else None
-    except (ValueError, OverflowError):
-        raise InputError(f"“{text}” is not a date like 2026-03-30.") from None

@@ -1,10 +1,8 @@
-"""Background work, and what this feature's fronts need to know of experiments and sends."""
-
-from datetime import datetime
 from typing import Any
 
 from sqlalchemy.orm import Session
 
+from digestlab import clock
 from digestlab.jobs.registry import chore, task
 from digestlab.newsletters.lookup import get_newsletter
 from digestlab.newsletters.settings import settings_of
@@ -21,8 +19,7 @@ def compare_task(
     session: Session, progress: Progress, user_id: int, names: list[str], as_of: str | None
 ) -> None:
     """Leaves stored all that the page of this comparison needs."""
-    moment = datetime.fromisoformat(as_of) if as_of else None
-    compare_lists(session, user_id, names, moment, progress)
+    compare_lists(session, user_id, names, clock.parse(as_of), progress)
 
 
 @task("prepare list")
@@ -35,6 +32,5 @@ def prepare_list_task(
     newsletter: str | None = None,
 ) -> None:
     """Leaves stored all that the API needs for this user's list."""
-    moment = datetime.fromisoformat(as_of) if as_of else None
     with settings_of(get_newsletter(session, newsletter)):
-        suggest(session, user_id, Recipe.model_validate(recipe), moment, progress=progress)
+        suggest(session, user_id, Recipe.model_validate(recipe), clock.parse(as_of), progress=progress)

@@ -30,7 +30,7 @@ from digestlab.sending.lists.preparation import rehearse
 from digestlab.sending.lists.summary import ArmSummary
 from digestlab.settings import current_settings
 from digestlab.terminal import (
-    Moment,
+    as_of_option,
     json_option,
     newsletter_option,
     print_json,
@@ -40,9 +40,6 @@ from digestlab.terminal import (
 )
 
 key_argument = click.argument("key", metavar="SEND_KEY")
-as_of_option = click.option(
-    "--as-of", type=Moment(), help="Recommend as of this time: only earlier reads and documents count."
-)
 
 
 @click.command()

@@ -1,7 +1,5 @@
 """Background work on sends."""
 
-from datetime import datetime
-
 from sqlalchemy.orm import Session
 
 from digestlab import clock
@@ -29,7 +27,7 @@ chore(seconds=300)(mail_waiting_alerts)
 def rehearse(
     session: Session, progress: Progress, as_of: str | None, newsletter: str | None = None
 ) -> Summary:
-    return preparation.rehearse(session, get_newsletter(session, newsletter), _moment(as_of), progress)
+    return preparation.rehearse(session, get_newsletter(session, newsletter), clock.parse(as_of), progress)
 
 
 @task("export send")
@@ -48,13 +46,9 @@ def preview(
 ) -> dict[str, list[previews.Preview]]:
     user = session.get_one(User, user_id)
     found = previews.preview_user(
-        session, user, get_experiment(session, experiment), _moment(as_of), progress
+        session, user, get_experiment(session, experiment), clock.parse(as_of), progress
     )
     return {"previews": found}
-
-
-def _moment(text: str | None) -> datetime | None:
-    return datetime.fromisoformat(text) if text else None
 
 
 @task("encode")
@@ -62,6 +56,4 @@ def encode_task(
     session: Session, progress: Progress, names: list[str], as_of: str | None, only_estimate: bool
 ) -> Estimate | Encoded:
     run = estimate if only_estimate else encode_missing
-    return run(
-        session, demands(session, names), datetime.fromisoformat(as_of) if as_of else clock.now(), progress
-    )
+    return run(session, demands(session, names), clock.parse(as_of) or clock.now(), progress)

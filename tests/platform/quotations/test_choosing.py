@@ -7,7 +7,7 @@ import pytest
 from digestlab import clock
 from digestlab.errors import InputError
 from digestlab.quotations.choosing import QuotationChooser
-from digestlab.quotations.contexts import contexts_of
+from digestlab.quotations.contexts import conversations_and_titles
 from digestlab.quotations.training import train_model
 from digestlab_recommenders.quotes import PretrainedSettings, QuotationModel
 from tests.support.factories import make_documents, make_reads, make_users
@@ -35,8 +35,10 @@ def test_the_context_is_the_latest_conversation_or_else_the_last_titles(session,
     import_lines("conversations", TURNS, *lines)
     import_lines("conversations", TURNS, *lines)
 
-    contexts = contexts_of(session, [writer.id, reader.id, newcomer.id], clock.now() - timedelta(days=1))
-    assert contexts == {writer.id: ["First", "Second", "Third"], reader.id: list("FEDCB")}
+    written, read = conversations_and_titles(
+        session, [writer.id, reader.id, newcomer.id], clock.now() - timedelta(days=1)
+    )
+    assert written | read == {writer.id: ["First", "Second", "Third"], reader.id: list("FEDCB")}
 
 
 def test_each_user_gets_the_one_that_fits_them(session, sayings, import_lines):

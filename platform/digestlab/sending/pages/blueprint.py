@@ -1,15 +1,12 @@
 """What the pages of sends share."""
 
 import re
-from collections.abc import Mapping
-from datetime import datetime
 
 from flask import Blueprint, Response, make_response, render_template
 from markupsafe import Markup, escape
 
-from digestlab import clock
 from digestlab.database import current_session
-from digestlab.errors import InputError, NotFoundError
+from digestlab.errors import NotFoundError
 from digestlab.jobs.lifecycle import get_job
 from digestlab.jobs.tables import Job, JobState
 from digestlab.tracking.links import PIXEL_PATH
@@ -35,14 +32,6 @@ def render_with_emails(template: str, **context: object) -> Response:
 def framed_email(html: str) -> Markup:
     """For an iframe's `srcdoc`. Looking at an email here is no open, and its links get a tab of their own."""
     return escape(_PIXEL.sub(_BLANK, html) + '<base target="_blank">')
-
-
-def as_of_field(values: Mapping[str, str]) -> datetime | None:
-    text = values.get("as_of", "").strip()
-    try:
-        return clock.as_utc(datetime.fromisoformat(text)) if text else None
-    except (ValueError, OverflowError):
-        raise InputError(f"“{text}” is not a date like 2026-03-30.") from None
 
 
 def finished_job(job_id: int, task: str) -> Job:

@@ -19,7 +19,7 @@ from digestlab.newsletters.settings import settings_of
 from digestlab.recommending.candidates import why_no_candidates
 from digestlab.record.sends import get_send
 from digestlab.sending import previews
-from digestlab.sending.pages.blueprint import as_of_field, finished_job, pages, render_with_emails
+from digestlab.sending.pages.blueprint import finished_job, pages, render_with_emails
 from digestlab.web.access import admin_only
 
 
@@ -35,7 +35,7 @@ def preview(key: str) -> ResponseReturnValue:
     try:
         user, as_of = (
             previews.previewed_user(session, request.args["user"].strip()),
-            as_of_field(request.args),
+            clock.parse(request.args.get("as_of")),
         )
         with settings_of(experiment.newsletter):
             if cause := why_no_candidates(session, as_of or clock.now()):

@@ -25,7 +25,7 @@ from digestlab.sending.dispatch.report import common_errors, deliveries_of, outl
 from digestlab.sending.lists.preparation import create_send, discard_lists
 from digestlab.sending.lists.staleness import changes_since_prepared, why_outdated
 from digestlab.sending.lists.summary import Summary
-from digestlab.sending.pages.blueprint import as_of_field, finished_job, pages
+from digestlab.sending.pages.blueprint import finished_job, pages
 from digestlab.settings import current_settings
 from digestlab.web.access import admin_only
 from digestlab.web.paging import page_of
@@ -62,7 +62,11 @@ def index() -> ResponseReturnValue:
 
 
 def _create() -> ResponseReturnValue:
-    session, key, as_of = current_session(), request.form["key"].strip(), as_of_field(request.form)
+    session, key, as_of = (
+        current_session(),
+        request.form["key"].strip(),
+        clock.parse(request.form.get("as_of")),
+    )
     if find_send(session, key):
         raise ConflictError(f"There is a send “{key}” already. Choose another name.")
     with settings_of(newsletter := get_newsletter(session, request.form.get("newsletter"))):
@@ -73,7 +77,7 @@ def _create() -> ResponseReturnValue:
 
 def _rehearse() -> ResponseReturnValue:
     shown = url_for(".dry_run", job_id=0).removesuffix("0") + "JOB_ID"
-    session, as_of = current_session(), as_of_field(request.form)
+    session, as_of = current_session(), clock.parse(request.form.get("as_of"))
     newsletter = get_newsletter(session, request.form.get("newsletter"))
     job = start_job(
         session, "rehearse send", "Dry run", next_url=shown, as_of=as_of, newsletter=newsletter.key
@@ -128,7 +132,7 @@ def prepare(key: str) -> ResponseReturnValue:
     session = current_session()
     send = get_send(session, key)
     if send.state is not SendState.PREPARING:
-        discard_lists(session, send, as_of_field(request.form))
+        discard_lists(session, send, clock.parse(request.form.get("as_of")))
     return _follow(send, "prepare send", "Prepare")
 
 
