@@ -159,3 +159,33 @@ def test_tiny_and_monotonous_catalogs_give_whole_lists(settings, words, size):
     assert ranking.filled.sum(axis=1).tolist() == [3] * 4
     assert not ranking.padded.any()
     assert all(reason.startswith("Close to") for reason in hybrid.explain(users.take([0]), pool.candidates))
+
+
+def readers_of_the_oldest(settings):
+    """Everyone reads last week's ten oldest documents on the day of a send, whatever their topic."""
+    corpus, _ = simulate(settings.encoder, topic_in_vectors=False)
+    numbers = np.arange(len(corpus))
+    oldest = numbers[numbers % PER_WEEK < 10]
+    user, document = np.nonzero(np.random.default_rng(0).random((90, len(oldest))) < 0.4)
+    read_at = [
+        moment(week(number // PER_WEEK + 1)) + np.timedelta64(5, "h") for number in oldest[document].tolist()
+    ]
+    return corpus, Users([f"u{row}" for row in range(90)], Reads.of(user, oldest[document], read_at))
+
+
+def test_a_send_uses_age_where_that_predicted_reads_and_an_earlier_fit_ranks_as_it_did(settings):
+    corpus, users = readers_of_the_oldest(settings)
+    state = Hybrid.fit(settings, corpus, users, week(18))
+    earlier = {name: array for name, array in state.items() if name != "send_weights"}
+    pool, past = (
+        Pool.published(corpus, week(17), week(18), ["article"]).read_by(users),
+        users.before(week(18)),
+    )
+
+    def lists(state, **changes):
+        return recommend(Hybrid(settings.model_copy(update=changes), pool, state), past, 10).documents
+
+    assert (lists(state, spread=0) % PER_WEEK < 10).mean() > 0.4
+    assert (lists(earlier) % PER_WEEK < 10).mean() < 0.25
+    np.testing.assert_array_equal(lists(earlier), lists(earlier, spread=0))
+    assert len(np.unique(lists(state, spread=4))) > len(np.unique(lists(state, spread=0)))

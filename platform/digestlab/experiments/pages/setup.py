@@ -164,7 +164,6 @@ def outlook_of_form() -> str:
 
 
 @pages.post("/new-experiment/timeline")
-@any_operator
 def timeline_of_form() -> str:
     session, form = current_session(), request.form
     try:
