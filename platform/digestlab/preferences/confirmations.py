@@ -25,7 +25,7 @@ from digestlab.preferences.returning import is_barred, lift_refusals
 from digestlab.preferences.sign_ups import expiry_of, open_newsletters
 from digestlab.preferences.standing import is_stopped
 from digestlab.preferences.tables import SignUp
-from digestlab.preferences.wording import name_of, wording_for
+from digestlab.preferences.translations import name_of, wording_for
 from digestlab.tracking.links import current_links
 
 RETRY_AFTER = timedelta(minutes=5)

@@ -16,7 +16,7 @@ from digestlab.newsletters.lookup import all_newsletters
 from digestlab.newsletters.subscriptions import has_left, holds, is_barred_by_a_file, wants
 from digestlab.newsletters.tables import Newsletter
 from digestlab.preferences.returning import may_undo
-from digestlab.preferences.wording import name_of
+from digestlab.preferences.translations import name_of
 from digestlab.record.tables import Delivery
 from digestlab.settings import current_settings
 from digestlab.tracking.unsubscribing import Addressee

@@ -17,7 +17,7 @@ from digestlab.features import all_tables
 from digestlab.importing.pipeline import Handling, import_records
 from digestlab.newsletters.editing import create_newsletter
 from digestlab.preferences.importers import SUBSCRIPTIONS
-from digestlab.preferences.wording import BUILT_IN
+from digestlab.preferences.translations import BUILT_IN
 from digestlab.privacy.erasing import erase_user
 from digestlab.tracking.hits import Hit
 from digestlab.tracking.links import NO_DELIVERY, UNSUBSCRIBE_PATH, current_links

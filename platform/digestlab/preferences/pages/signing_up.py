@@ -9,7 +9,7 @@ from digestlab.preferences.confirmations import asked_for, confirm
 from digestlab.preferences.pages.voice import Voice
 from digestlab.preferences.sign_ups import SignUpError, open_newsletters, request_sign_up
 from digestlab.preferences.tables import SignUp
-from digestlab.preferences.wording import name_of
+from digestlab.preferences.translations import name_of
 from digestlab.tracking.links import current_links
 from digestlab.tracking.spool import land_spooled
 

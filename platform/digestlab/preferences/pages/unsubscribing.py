@@ -14,7 +14,7 @@ from digestlab.newsletters.subscriptions import has_left, holds
 from digestlab.preferences.choices import Choice
 from digestlab.preferences.pages.voice import Voice, on_this_site
 from digestlab.preferences.standing import standing_of
-from digestlab.preferences.wording import name_of
+from digestlab.preferences.translations import name_of
 from digestlab.tracking.hits import Hit
 from digestlab.tracking.links import NO_DELIVERY, current_links
 from digestlab.tracking.recorder import Kept

@@ -6,7 +6,7 @@ from sqlalchemy.orm import Session
 
 from digestlab.newsletters.settings import settings_of
 from digestlab.newsletters.tables import Newsletter
-from digestlab.preferences.wording import Wording, sender_name, wording_for
+from digestlab.preferences.translations import Wording, sender_name, wording_for
 
 
 @dataclass(frozen=True)

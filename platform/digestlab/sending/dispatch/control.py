@@ -155,7 +155,7 @@ def retry(session: Session, send: Send, unknown: bool = False) -> int:
 def queue_again(session: Session, send: Send, chosen: ColumnElement[bool]) -> None:
     """The chosen ones of its failed deliveries."""
     failed = update(Delivery).filter_by(send_id=send.id, state=DeliveryState.FAILED).where(chosen)
-    # One attempt stays counted, which tells a shift that the email was refused before.
+    # One attempt stays counted, which tells a turn that the email was refused before.
     session.connection().execute(failed.values(state=DeliveryState.PENDING, attempts=1, wait_until=0))
     forget_refusals(session, send)
 

@@ -27,7 +27,7 @@ from digestlab.sending.lists.summary import Summary
 from digestlab.sending.tables import SpikeKind
 from digestlab.settings import current_settings
 
-# After this long a shift ends. The next one goes back for what was put off, and opens lost connections again.
+# After this long a turn ends. The next one goes back for what was put off, and opens lost connections again.
 TURN_SECONDS = 60
 EMAILS_WORTH_A_CONNECTION = 8
 _TICK_SECONDS = 1.0
@@ -132,7 +132,7 @@ class ClaimLoop:
             self._count(report.claim, report.reply)
 
     def _count(self, claim: Claim, reply: Reply) -> None:
-        """Many refusals end the shift early, so that the brakes get their look at the whole send."""
+        """Many refusals end the turn early, so that the brakes get their look at the whole send."""
         tally = self._tally
         if reply.fate is Fate.ACCEPTED:
             tally.last_accepted = max(tally.last_accepted, claim.delivery_id)

@@ -1,19 +1,40 @@
-"""A send's events by label and reason, for operators."""
+from typing import cast
 
-from flask import redirect, render_template, request, url_for
+from flask import Blueprint, Flask, current_app, redirect, render_template, request, url_for
+from flask.blueprints import BlueprintSetupState
 from flask.typing import ResponseReturnValue
 
 from digestlab.database import current_session
 from digestlab.jobs.lifecycle import start_job
 from digestlab.record.sends import get_send
 from digestlab.settings import current_settings
+from digestlab.tracking.endpoint import TrackingEndpoint
+from digestlab.tracking.links import CLICK_PATH, PIXEL_PATH
 from digestlab.tracking.outcomes import settle
 from digestlab.tracking.spool import current_spool
 from digestlab.tracking.summary import count_events, latest_sends
+from digestlab.web.access import public
 
 SENDS_OFFERED = 52
 
+pages = Blueprint("tracking", __name__, template_folder="templates")
 
+
+@pages.record_once
+def _answer_ahead_of_flask(state: BlueprintSetupState) -> None:
+    endpoint = state.app.extensions["tracking"] = TrackingEndpoint(cast(Flask, state.app))
+    state.app.wsgi_app = endpoint  # type: ignore[attr-defined]
+
+
+@pages.get(f"{PIXEL_PATH}<token>", endpoint="pixel")
+@pages.get(f"{CLICK_PATH}<token>", endpoint="click")
+@public
+def tracked(token: str) -> TrackingEndpoint:
+    """These rules keep the two routes in the URL map, which also answers for their other methods."""
+    return current_app.extensions["tracking"]
+
+
+@pages.get("/tracking")
 def index() -> str:
     session = current_session()
     settle(session)
@@ -29,6 +50,7 @@ def index() -> str:
     )
 
 
+@pages.post("/tracking/relabel")
 def relabel() -> ResponseReturnValue:
     session = current_session()
     send = get_send(session, request.form["send"]) if "send" in request.form else None
