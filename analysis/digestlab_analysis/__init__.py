@@ -9,6 +9,7 @@ from digestlab_analysis.comparisons import Comparison, Effect, compare, compare_
 from digestlab_analysis.errors import AnalysisError
 from digestlab_analysis.frames import analyze
 from digestlab_analysis.guardrails import Guardrail, GuardrailStatus, check_guardrail, guard
+from digestlab_analysis.interactions import interaction_p_value
 from digestlab_analysis.interleaving import (
     NO_ITEM,
     NO_TEAM,
@@ -23,6 +24,7 @@ from digestlab_analysis.planning import Baseline, Forecast, detectable_lift, for
 from digestlab_analysis.replay import Replay, replay_aa
 from digestlab_analysis.sample_ratio import SampleRatio, check_sample_ratio
 from digestlab_analysis.segments import Segment, Segmentation, compare_segments
+from digestlab_analysis.sequences import always_valid_effects
 from digestlab_analysis.sums import Breakdown, break_down, cap_level, capped
 from digestlab_analysis.verdicts import (
     Decision,
@@ -71,6 +73,7 @@ __all__ = [
     "Verdict",
     "aggregate",
     "allocate",
+    "always_valid_effects",
     "analyze",
     "analyze_counts",
     "analyze_summaries",
@@ -89,6 +92,7 @@ __all__ = [
     "detectable_lift",
     "forecast",
     "guard",
+    "interaction_p_value",
     "measure_preference",
     "past_engagement",
     "pool",

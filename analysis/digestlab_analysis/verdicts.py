@@ -1,6 +1,6 @@
 """One decision, and the sentence that explains it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -40,10 +40,14 @@ class Verdict:
 
 
 def standing_looks(
-    looks: Sequence[Look], guardrails: Sequence[Guardrail] = (), lower_is_better: bool = False
+    looks: Sequence[Look],
+    guardrails: Sequence[Guardrail] = (),
+    lower_is_better: bool = False,
+    dropped: Collection[str] = (),
 ) -> dict[str, Look]:
     """The look that speaks for each arm: its first crossing, or else the last before another arm won."""
     breached = {guardrail.arm for guardrail in guardrails if guardrail.status is GuardrailStatus.BREACHED}
+    breached |= set(dropped)
     standing: dict[str, Look] = {}
     crossed: dict[str, int] = {}
     better = -1 if lower_is_better else 1
@@ -65,12 +69,14 @@ def decide(
     faults: Sequence[str] = (),
     awaited: str | None = None,
     lower_is_better: bool = False,
+    dropped: Collection[str] = (),
 ) -> Verdict:
     """The verdict on the looks taken so far. A breached guardrail rules its arm out, look or no look.
 
     `faults` are failed health checks, each a clause. `awaited` says when the next look is due ("on 3 May"),
-    and is None when no more will come.
+    and is None when no more will come. An arm that was `dropped` has no say, for good or ill.
     """
+    guardrails = [rail for rail in guardrails if rail.arm not in dropped]
     harms = {rail.arm: _harm(rail) for rail in guardrails if rail.status is GuardrailStatus.BREACHED}
     name, better, breached = _SPOKEN.get(metric, metric), -1 if lower_is_better else 1, tuple(harms)
     alarm = f"Beware: {'; '.join(harms.values())}." if harms else ""
@@ -78,9 +84,9 @@ def decide(
         return Verdict(Decision.INVALID, f"{invalid(faults).reason} {alarm}".strip(), breached=breached)
     effects = [
         effect
-        for arm, look in standing_looks(looks, guardrails, lower_is_better).items()
+        for arm, look in standing_looks(looks, guardrails, lower_is_better, dropped).items()
         for effect in look.effects
-        if effect.arm == arm
+        if effect.arm == arm and arm not in dropped
     ]
     winners = [effect for effect in effects if effect.direction == better and effect.arm not in harms]
     if winners:

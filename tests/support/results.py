@@ -1,17 +1,20 @@
 """Sends whose outcomes a test dictates, written in bulk."""
 
+import math
 from datetime import timedelta
 from uuid import uuid4
 
+import numpy as np
 from sqlalchemy import select
 
 from digestlab import clock
 from digestlab.database.bulk import copy_in, copy_out
+from digestlab.experiments.routing import Route, default_treatment, store_route
 from digestlab.experiments.tables import Arm, Assignment
 from digestlab.record.tables import Delivery, Outcome
 from tests.support.sends import make_send
 
-DELIVERY_DEFAULTS = {"state": "sent", "tracked": True, "padded": 0, "teams": None}
+DELIVERY_DEFAULTS = {"state": "sent", "tracked": True, "padded": 0, "teams": None, "route_id": None}
 OUTCOME_DEFAULTS = {"clicks": 0} | dict.fromkeys(
     ("opened", "proxied", "bounced", "complained", "unsubscribed"), False
 )
@@ -25,9 +28,9 @@ def audience(session, experiment):
     return users.assign(nth=users.groupby("arm").cumcount())
 
 
-def record_send(session, experiment, emails):
+def record_send(session, experiment, emails, also=()):
     """A finished send with an email for each row, whose columns may set the delivery's and the outcome's."""
-    send = make_send(session, uuid4().hex[:8], [experiment])
+    send = make_send(session, uuid4().hex[:8], [experiment, *also])
     emails = emails.assign(
         **{k: v for k, v in (DELIVERY_DEFAULTS | OUTCOME_DEFAULTS).items() if k not in emails}
     )
@@ -42,11 +45,30 @@ def record_send(session, experiment, emails):
     ids = copy_out(
         session, select(Delivery.id.label("delivery_id"), Delivery.user_id).filter_by(send_id=send.id)
     )
-    columns = ["send_id", "user_id", "arm_id", "any_clicks", "any_opened", *OUTCOME_DEFAULTS]
+    columns = ["send_id", "user_id", "arm_id", "route_id", "any_clicks", "any_opened", *OUTCOME_DEFAULTS]
     eventful = emails[emails[["any_opened", "bounced", "complained", "unsubscribed"]].any(axis=1)]
     copy_in(session, Outcome, eventful[columns].merge(ids))
     session.commit()
     return send
+
+
+def record_layered_send(session, experiments, share_of):
+    """To the first one's users. `share_of` takes a position in each, or None, and says what share clicks."""
+    users = audience(session, experiments[0]).set_index("user_id")
+    positions = [
+        audience(session, each).set_index("user_id")["arm"].reindex(users.index) for each in experiments
+    ]
+    for cell, members in users.groupby(positions, dropna=False):
+        places = [None if math.isnan(place) else int(place) for place in cell]
+        arms = [each.arms[at] for each, at in zip(experiments, places, strict=True) if at is not None]
+        route = store_route(session, Route.through(arms, default_treatment(session)))
+        users.loc[members.index, "route_id"] = route
+        users.loc[members.index, "clicks"] = 1 * (
+            np.arange(len(members)) < round(share_of(*places) * len(members))
+        )
+    return record_send(
+        session, experiments[0], users.reset_index().astype({"route_id": int}), experiments[1:]
+    )
 
 
 def wait(days=7):

@@ -78,6 +78,9 @@ def _close_gap(session: Session, experiment: Experiment, number: int) -> None:
         (ExperimentSend.number < 0, -ExperimentSend.number),
     ):
         session.execute(update(ExperimentSend).where(ours, moved).values(number=to))
+    for arm in experiment.arms:
+        if arm.last_send is not None and arm.last_send >= number:
+            arm.last_send -= 1
     later = update(Assignment).where(
         Assignment.experiment_id == experiment.id, Assignment.first_send > number
     )

@@ -123,9 +123,8 @@ def _compare(session: Session, experiment: Experiment) -> Check:
     else:
         balance = check_balance(aggregate(records, positions, [arm.name for arm in arms], users))
         balance = _with_metrics(balance, _past_metrics(session, experiment, until))
-        sample_ratio = check_sample_ratio(
-            [arm.users for arm in arms], [arm.weight for arm in experiment.arms]
-        )
+        live = experiment.live_arms  # Newcomers don't join one that was dropped.
+        sample_ratio = check_sample_ratio([arm.users for arm in live], [arm.weight for arm in live])
     warnings = plan_warnings(experiment)
     if not sample_ratio.ok:
         warnings.append(
@@ -159,13 +158,13 @@ def _past_metrics(session: Session, experiment: Experiment, until: datetime) -> 
     users = copy_out(
         session, select(Assignment.user_id, Assignment.arm_id).filter_by(experiment_id=experiment.id)
     )
-    positions = users["arm_id"].map({arm.id: arm.position for arm in experiment.arms})
+    positions = pd.Index([arm.id for arm in experiment.live_arms]).get_indexer(users["arm_id"])
     comparisons = []
     for past in past_values(session, metrics, users["user_id"].to_numpy(), until).values():
         columns = {"total": past.total()} | (
             {} if past.emails is None else {"emails": past.emails.sum(axis=0)}
         )
-        groups = aggregate(columns, positions, [arm.name for arm in experiment.arms])
+        groups = aggregate(columns, positions, [arm.name for arm in experiment.live_arms])
         comparisons += compare_raw(groups, past.metric.statistic(*columns))
     return comparisons
 

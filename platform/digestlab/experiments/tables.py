@@ -77,6 +77,11 @@ class Experiment(OfNewsletter, Base):
         return [arm for arm in self.arms if arm.dropped_at is None]
 
     @property
+    def last_sends(self) -> dict[str, int]:
+        """Of each dropped arm, by its name."""
+        return {arm.name: arm.last_send for arm in self.arms if arm.last_send is not None}
+
+    @property
     def parts(self) -> list[str]:
         """Those of the treatment that any of its arms decides."""
         return [part for part in PARTS if any(part in arm.treatment.parts for arm in self.arms)]

@@ -1,6 +1,6 @@
 """Each user's value of any metric, for any users and any time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -55,12 +55,13 @@ def user_values(
     users: Integers,
     since: datetime | Times,
     ends: Sequence[datetime],
-    sends: Sequence[str] = (),
+    sends: Sequence[str] | Mapping[str, int] = (),
 ) -> dict[str, Values]:
     """For the users with these ids, in their order, in each period up to one of the rising `ends`.
 
     `since` is when the first period starts, for all or for each user. A user who did nothing has zero. An
     email belongs to the period that it left in or, given one of `sends` for each, to that of its send alone.
+    Several sends may share a period, if `sends` gives each one's.
     """
     starts = as_times([since]).repeat(len(users)) if isinstance(since, datetime) else since
     starts = starts.astype("datetime64[us]")
@@ -133,12 +134,12 @@ def _read(
     users: Integers,
     starts: Times,
     ends: Sequence[datetime],
-    sends: Sequence[str],
+    sends: Sequence[str] | Mapping[str, int],
 ) -> _Facts:
     shape = len(ends), len(users)
     if not all(shape):
         return _Facts(shape, np.zeros(0, np.int64), as_times([]))
-    query = source.facts(starts.min().item().replace(tzinfo=UTC), ends[-1], sends)
+    query = source.facts(starts.min().item().replace(tzinfo=UTC), ends[-1], list(sends))
     if len(users) <= _FEW_USERS:
         query = query.where(
             is_any(session, query.selected_columns.user_id, bindparam("users", users.tolist()))
@@ -150,6 +151,8 @@ def _read(
     by_send = sends and "send" in columns
     edges, ticks = as_times(ends).view(np.int64), at.view(np.int64)  # Integers compare several times faster.
     periods = columns["send"].astype(np.int64) if by_send else np.searchsorted(edges, ticks, "right")
+    if by_send and isinstance(sends, Mapping):
+        periods = np.array([*sends.values(), -1])[periods]
     kept = (places >= 0) & (periods >= 0) & (ticks >= starts.view(np.int64)[places])
     cells = (periods * len(users) + places)[kept]
     if "value" in columns:  # A refund takes from a sum, and is not itself a conversion.

@@ -5,10 +5,12 @@ from flask import Response
 from pydantic import BaseModel, RootModel
 
 from digestlab.database import current_session
+from digestlab.experiments.holdouts import get_holdout
 from digestlab.experiments.lookup import get_experiment
 from digestlab.files.writers import Format, download_table
 from digestlab.results.exports import COLUMNS, metric_rows
 from digestlab.results.figures import Events, Results
+from digestlab.results.holdouts.reports import HoldoutReport, recent_report
 from digestlab.results.snapshots import recent_results
 
 api = APIBlueprint("results_api", __name__, tag="Experiments")
@@ -26,6 +28,21 @@ class ValuesQuery(BaseModel):
 
 class ResultsOut(RootModel[Results]):
     """An experiment's figures, checks and verdict."""
+
+
+class HoldoutOut(RootModel[HoldoutReport]):
+    """What the rollouts added up to, beside what their experiments found."""
+
+
+@api.get("/holdouts/<key>/results")
+@api.output(HoldoutOut)
+def holdout(key: str) -> HoldoutOut:
+    """Read a holdout's report.
+
+    That of a large one may be up to 15 minutes old; `counted_at` says.
+    """
+    session = current_session()
+    return HoldoutOut(recent_report(session, get_holdout(session, key)))
 
 
 @api.get("/experiments/<key>/results")

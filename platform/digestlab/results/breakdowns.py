@@ -1,4 +1,7 @@
-"""Figures that describe an experiment and decide nothing: funnels, sends, positions, segments and buyers."""
+"""Figures that describe an experiment and decide nothing: funnels, sends, positions, segments and buyers.
+
+The last three cover every send, and so leave out an arm that was dropped.
+"""
 
 from collections.abc import Iterable
 
@@ -48,7 +51,9 @@ def funnels(records: Records, counts: Counts) -> tuple[Funnel, ...]:
 
 
 def send_effect(series: Series, plan: Plan, window: Window) -> SendEffect:
-    return SendEffect(window, tuple(compare_raw(*series.raw(send=window.number), plan.alpha)))
+    groups, statistic = series.raw(send=window.number)
+    groups = series.records.in_send(window.number, groups)
+    return SendEffect(window, tuple(compare_raw(groups, statistic, plan.alpha)))
 
 
 def buyers_and_values(series: Iterable[Series], plan: Plan) -> tuple[Breakdown, ...]:
@@ -63,6 +68,7 @@ def buyers_and_values(series: Iterable[Series], plan: Plan) -> tuple[Breakdown, 
             list(each.records.arms),
             plan.alpha,
         )
+        if part.arm not in each.records.last_sends
     )
 
 
@@ -86,7 +92,7 @@ def position_effect(records: Records, plan: Plan, position: int, clickers: Click
     groups = aggregate(
         {"clicked": clicked, "delivered": delivered}, records["arm"][rows], records.arms, users
     )
-    return PositionEffect(position, tuple(compare_raw(groups, CLICK_THROUGH_RATE, plan.alpha)))
+    return PositionEffect(position, tuple(compare_raw(records.live(groups), CLICK_THROUGH_RATE, plan.alpha)))
 
 
 def segment_effects(series: Series, plan: Plan) -> tuple[Segmentation, ...]:
@@ -97,7 +103,7 @@ def segment_effects(series: Series, plan: Plan) -> tuple[Segmentation, ...]:
     for name, parts in divisions.items():
         if len(filled := {value: rows for value, rows in parts.items() if rows.any()}) > 1:
             found = {value: series.raw(rows) for value, rows in filled.items()}
-            attributes[name] = {value: groups for value, (groups, _) in found.items()}
+            attributes[name] = {value: series.records.live(groups) for value, (groups, _) in found.items()}
             _, statistic = next(iter(found.values()))
     return tuple(compare_segments(attributes, statistic, plan.alpha)) if statistic else ()
 

@@ -1,6 +1,6 @@
 """An experiment's results, counted from the database."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from sqlalchemy.orm import Session
@@ -22,8 +22,10 @@ from digestlab.results.breakdowns import (
     send_effect,
 )
 from digestlab.results.counts import count, count_credits
-from digestlab.results.figures import Events, LookFigures, Results, TakenLook, Window
-from digestlab.results.judgement import Health, check_health, judge, padding_warnings
+from digestlab.results.figures import Events, Headline, Interaction, LookFigures, Results, TakenLook, Window
+from digestlab.results.health import Health, check_health, padding_warnings
+from digestlab.results.interactions import find_interactions
+from digestlab.results.judgement import judge
 from digestlab.results.looks import MOST_SENDS, restate, store_looks, stored_looks, windows_of
 from digestlab.results.measurements import (
     compare_metric,
@@ -32,10 +34,10 @@ from digestlab.results.measurements import (
     measure_looks,
 )
 from digestlab.results.projections import project
-from digestlab.results.records import Records
+from digestlab.results.records import EVERY_SEND, Records, sends_up_to
 from digestlab.results.series import series_of
 from digestlab.tracking.outcomes import settle
-from digestlab_analysis import Boundary, Guardrail, SampleRatio
+from digestlab_analysis import Boundary, Comparison, Decision, Guardrail, SampleRatio, Verdict
 
 Measure = Callable[[Plan, int, Sequence[Boundary]], list[LookFigures]]
 
@@ -54,7 +56,7 @@ def compute_results(session: Session, experiment: Experiment, events: Events = E
     counts = count(
         session, experiment, by_send, events, plan.recorded_attributes, [send.id for send in discounted]
     )
-    records = Records.of(counts.records, arms)
+    records = Records.of(counts.records, arms, experiment.last_sends)
     by_arm = funnels(records, counts)
     metrics = metrics_of(session, plan)
     series = series_of(session, experiment, metrics, counts, records, windows)
@@ -64,11 +66,11 @@ def compute_results(session: Session, experiment: Experiment, events: Events = E
     if experiment.is_interleaving:
         measure = partial(measure_interleaving, count_credits(session, experiment, by_send, events))
     else:
-        health = check_health(records, [arm.weight for arm in experiment.arms], windows)
+        health = check_health(records, experiment, windows)
     taken, today = _looks(session, experiment, events, windows[: plan.sends], measure)
     guardrails: tuple[Guardrail, ...] = ()
     if (windows or discounted) and not experiment.is_interleaving:
-        guardrails = measure_guardrails(records, plan, len(windows), today, len(taken))
+        guardrails = measure_guardrails(records, plan, *_harm_sends(experiment, windows), today, len(taken))
     judgement = judge(
         experiment,
         windows,
@@ -81,12 +83,15 @@ def compute_results(session: Session, experiment: Experiment, events: Events = E
     )
     compared = () if experiment.is_interleaving else series.values()
     comparisons = tuple(row for each in compared for row in compare_metric(each, plan, judgement.speaking))
-    breakdowns, late = buyers_and_values(compared, plan), _late(session, plan, metrics, windows)
+    breakdowns = buyers_and_values(compared, plan)
+    late = late_data(session, [metrics[key] for key in plan.user_metrics], windows)
+    looked_at = list(by_send)[: len(taken)] if compared else []
+    interactions = find_interactions(session, experiment, series[plan.metric], counts, looked_at)
     # An open look's data is still coming in, so a year is made of the last one taken.
     settled = {
         arm: taken[min(look.number, len(taken)) - 1].figures
         for arm, look in judgement.speaking.items()
-        if taken
+        if taken and arm not in experiment.last_sends
     }
     whole = [
         series[key] for key in plan.reported_metrics if key not in late and compared and not health.faults
@@ -115,6 +120,7 @@ def compute_results(session: Session, experiment: Experiment, events: Events = E
         warnings=(
             *plan_warnings(experiment),
             *padding_warnings(by_arm),
+            *_treatment_caveats(experiment, interactions),
             *_caveats(plan, events, windows, taken),
             *late.values(),
             *filter(None, (part.warning for part in breakdowns)),
@@ -130,6 +136,9 @@ def compute_results(session: Session, experiment: Experiment, events: Events = E
         caps=cap_levels(compared),
         pinned_emails=int(counts.tallies["pinned"].sum()),
         yearly=project(whole, plan, settled, windows),
+        interactions=interactions,
+        dropped=experiment.last_sends,
+        headline=_headline(experiment, comparisons, metrics[plan.metric], judgement.verdict, rolled_out),
     )
 
 
@@ -149,17 +158,69 @@ def _looks(
     return restate(taken, today), today
 
 
-def _late(
-    session: Session, plan: Plan, metrics: Mapping[str, Metric], windows: Sequence[Window]
-) -> dict[str, str]:
+def _harm_sends(experiment: Experiment, windows: Sequence[Window]) -> tuple[int, int]:
+    """The last send whose harm counts, and the set of them. A control that is mailed later must catch up."""
+    control, *others = (arm.treatment.email.delay_hours or 0 for arm in experiment.arms)
+    if control <= min(others):
+        return len(windows), EVERY_SEND
+    closed = sum(window.closed for window in windows)
+    return closed, sends_up_to(closed)
+
+
+def _headline(
+    experiment: Experiment,
+    comparisons: Sequence[Comparison],
+    metric: Metric,
+    verdict: Verdict,
+    rolled_out: str | None,
+) -> Headline | None:
+    rows = {
+        row.arm: Headline(row.arm, row.adjusted_lift, row.adjusted_lift_ci)
+        for row in comparisons
+        if row.metric == metric.key and row.adjusted_lift is not None
+    }
+    if verdict.decision is Decision.INVALID:
+        return None
+    if chosen := rolled_out if rolled_out in rows else verdict.arm:
+        return rows.get(chosen)
+    live = (row for arm, row in rows.items() if arm not in experiment.last_sends)
+    return (min if metric.lower_is_better else max)(live, key=lambda row: row.lift, default=None)
+
+
+def late_data(session: Session, metrics: Iterable[Metric], windows: Sequence[Window]) -> dict[str, str]:
     """A warning for each metric whose data stops short of a closed window."""
     ends = [window.closes_at for window in windows if window.closed and window.closes_at]
     return {
-        key: f"{key} may be incomplete: {feed} are not known up to {formats.moment(ends[-1])}."
-        for key in (plan.user_metrics if ends else ())
-        for feed, until in horizons(session, [metrics[key]], windows[0].started_at).items()
+        metric.key: f"{metric.key} may be incomplete: {feed} are not known up to {formats.moment(ends[-1])}."
+        for metric in (metrics if ends else ())
+        for feed, until in horizons(session, [metric], windows[0].started_at).items()
         if until < ends[-1]
     }
+
+
+def _treatment_caveats(experiment: Experiment, interactions: Sequence[Interaction]) -> list[str]:
+    caveats = [
+        f"The effect depends on the arm that users have in “{each.experiment}”. These figures average over "
+        "its arms, and may not hold once one of them is rolled out."
+        for each in interactions
+        if each.found
+    ]
+    caveats += [
+        f"{arm} was dropped {f'after send {last}' if last else 'before its first send was over'}. Its "
+        "figures stay as they stood, against the control as it stood, and it can't win."
+        for arm, last in experiment.last_sends.items()
+    ]
+    if experiment.mails_unevenly:
+        caveats.append(
+            "The arms get different numbers of emails, so a rate per email misleads: read the metrics per "
+            "user. More emails also bring more unsubscribes, complaints and bounces."
+        )
+    if not experiment.arms[0].treatment.frequency():
+        caveats.append(
+            "The control gets no email, so it can have none of those. Their usual margins would be breached "
+            "by any digest, and are not applied. A margin that the plan sets itself is."
+        )
+    return caveats
 
 
 def _findings(figures: LookFigures, plan: Plan) -> list[int]:

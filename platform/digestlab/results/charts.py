@@ -1,6 +1,7 @@
 """The plots of the results page."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from markupsafe import Markup
 
@@ -12,13 +13,15 @@ from digestlab.web.plots import Estimate, Series, interval_plot, line_plot
 from digestlab_analysis import Comparison, Preference, Segmentation
 
 
-def metrics_plot(results: Results, plan: Plan, metrics: Mapping[str, Metric], arm: str) -> Markup:
-    """The primary metric first, then those of the plan, then the other rates."""
+def metrics_plot(
+    results: Results, plan: Plan, metrics: Mapping[str, Metric], arm: str, uneven: bool
+) -> Markup:
+    """The primary metric, those of the plan, and the other rates unless the arms' mailing is `uneven`."""
     found = {row.metric: row for row in results.comparisons if row.arm == arm}
     roles = dict.fromkeys(plan.secondary, "secondary") | dict.fromkeys(plan.guarded_metrics, "guardrail")
     roles[plan.metric] = "primary"
     rows = []
-    for key in dict.fromkeys([*plan.reported_metrics, *found]):
+    for key in dict.fromkeys([*plan.reported_metrics, *(() if uneven else found)]):
         metric, row = metrics[key], found[key]
         notes = ", ".join(filter(None, (roles.get(key), "lower is better" * metric.lower_is_better)))
         label = metric.title + (f" ({notes})" if notes else "")
@@ -32,18 +35,29 @@ def metrics_plot(results: Results, plan: Plan, metrics: Mapping[str, Metric], ar
 
 def looks_plots(results: Results, metric: Metric) -> list[Markup]:
     """One for each arm, in the metric's own unit."""
-    labels = [f"up to send {look.number}" for look in results.looks]
+    rows: dict[str, list[Estimate]] = defaultdict(list)
+    for look in results.looks:
+        for each in look.figures.rates[metric.key].effects:
+            label = f"up to send {look.number}"
+            rows[each.arm].append(
+                Estimate(label, each.difference, each.difference_ci, metric.lower_is_better)
+            )
     return [
         interval_plot(
-            f"Adjusted difference in {metric.label} with {effects[0].arm}, at each look",
-            [
-                Estimate(label, effect.difference, effect.difference_ci, metric.lower_is_better)
-                for label, effect in zip(labels, effects, strict=True)
-            ],
-            metric.show_change,
+            f"Adjusted difference in {metric.label} with {arm}, at each look", own, metric.show_change
         )
-        for effects in zip(*(look.figures.rates[metric.key].effects for look in results.looks), strict=True)
+        for arm, own in rows.items()
     ]
+
+
+def holdout_plot(comparisons: Sequence[Comparison], metrics: Mapping[str, Metric]) -> Markup:
+    """Without the harms, which are so rare that their wide intervals would flatten the others."""
+    rows = [
+        Estimate(metric.title, row.adjusted_lift, row.adjusted_lift_ci, metric.lower_is_better)
+        for row in comparisons
+        if (metric := metrics[row.metric]).margin is None and row.adjusted_lift_ci
+    ]
+    return interval_plot("Adjusted lift over the held-out users", rows) if rows else Markup()
 
 
 def total(value: float) -> str:
@@ -60,14 +74,12 @@ def preference_plot(preference: Preference, control: str, arm: str) -> Markup:
 
 def sends_plots(results: Results, metric: Metric) -> list[Markup]:
     """One for each arm."""
-    labels = [send.window.send + ("" if send.window.closed else " (provisional)") for send in results.sends]
-    return [
-        interval_plot(
-            f"Raw lift of {rows[0].arm} in each send alone",
-            [_raw_lift(*row, metric) for row in zip(labels, rows, strict=True)],
-        )
-        for rows in zip(*(send.comparisons for send in results.sends), strict=True)
-    ]
+    rows: dict[str, list[Estimate]] = defaultdict(list)
+    for send in results.sends:
+        label = send.window.send + ("" if send.window.closed else " (provisional)")
+        for each in send.comparisons:
+            rows[each.arm].append(_raw_lift(label, each, metric))
+    return [interval_plot(f"Raw lift of {arm} in each send alone", own) for arm, own in rows.items()]
 
 
 def position_effect_plots(results: Results) -> list[Markup]:

@@ -6,6 +6,8 @@ import click
 
 from digestlab.database import current_session
 from digestlab.experiments.commands import experiment
+from digestlab.experiments.commands.holdouts import holdout
+from digestlab.experiments.holdouts import get_holdout
 from digestlab.experiments.lookup import get_experiment
 from digestlab.files.options import ReadOptions, with_read_options
 from digestlab.files.writers import Format, save_table, stream_table
@@ -13,7 +15,8 @@ from digestlab.results.calculation import compute_results
 from digestlab.results.exports import COLUMNS, metric_rows
 from digestlab.results.figures import Events
 from digestlab.results.files import Question, analyze_file
-from digestlab.results.printouts import print_analysis, print_results
+from digestlab.results.holdouts.reports import holdout_report
+from digestlab.results.printouts import print_analysis, print_holdout, print_results
 from digestlab.terminal import json_option, print_json
 
 
@@ -45,6 +48,15 @@ def values(key: str, file: Path | None) -> None:
         sys.stdout.buffer.writelines(stream_table(Format.CSV, COLUMNS, rows))
     else:
         save_table(file, COLUMNS, rows)
+
+
+@holdout.command("results")
+@click.argument("key")
+@json_option
+def holdout_results(key: str, as_json: bool) -> None:
+    """Show what the rollouts since added up to, on every metric."""
+    session = current_session()
+    (print_json if as_json else print_holdout)(holdout_report(session, get_holdout(session, key)))
 
 
 def _weights(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, float]:

@@ -20,7 +20,7 @@ from digestlab.database.bulk import copy_out
 from digestlab.experiments.routing import counts_for
 from digestlab.experiments.tables import Assignment, Experiment
 from digestlab.record.history import HARMS
-from digestlab.record.tables import Delivery, DeliveryState, Outcome
+from digestlab.record.tables import WITHHELD, Delivery, DeliveryState, Outcome
 from digestlab.results.figures import Events, Window
 from digestlab.results.looks import MOST_SENDS
 
@@ -135,7 +135,8 @@ def _cohorts(
 def _mailed() -> dict[str, Any]:
     sent = Delivery.state == DeliveryState.SENT
     has = {"padded": Delivery.padded > 0, "pinned": Delivery.pinned != 0}
-    return {"sent": sent, "untracked": ~Delivery.tracked} | {name: fact & sent for name, fact in has.items()}
+    facts = {"sent": sent, "untracked": ~Delivery.tracked, "withheld": Delivery.error == WITHHELD}
+    return facts | {name: fact & sent for name, fact in has.items()}
 
 
 def _reacted(events: Events) -> dict[str, Any]:

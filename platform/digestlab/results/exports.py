@@ -16,7 +16,7 @@ from digestlab.results.counts import count
 from digestlab.results.figures import Events
 from digestlab.results.looks import windows_of
 from digestlab.results.records import Records
-from digestlab.results.series import UserSeries, series_of
+from digestlab.results.series import UserSeries, as_they_stood, series_of
 from digestlab.tracking.outcomes import settle
 
 COLUMNS: dict[str, type] = dict.fromkeys(("experiment", "arm", "user_id", "metric"), str)
@@ -30,13 +30,20 @@ def metric_rows(session: Session, experiment: Experiment) -> Iterator[tuple[Any,
     settle(session)
     plan, windows = plan_of(experiment), windows_of(session, experiment)
     counts = count(session, experiment, windows, Events.HUMAN, plan.recorded_attributes)
-    records = Records.of(counts.records, {arm.id: arm.name for arm in experiment.arms})
+    records = Records.of(counts.records, {arm.id: arm.name for arm in experiment.arms}, experiment.last_sends)
     series = series_of(session, experiment, metrics_of(session, plan), counts, records, [*windows.values()])
     # As in the views: some teams use the address as the id, and no export may hold an address.
     users = session.execute(select(User.id, User.key).where(is_assigned_in([experiment])))
     keys = {number: f"#{number}" if "@" in key else key for number, key in users}
     ids, name = [keys[number] for number in counts.users.tolist()], experiment.key
-    return (row for each in series.values() if isinstance(each, UserSeries) for row in _rows(name, each, ids))
+    return (
+        row
+        for each in series.values()
+        if isinstance(each, UserSeries)
+        for stood, arms in as_they_stood(each)
+        for row in _rows(name, stood, ids)
+        if row[1] in arms
+    )
 
 
 def _rows(experiment: str, series: UserSeries, ids: list[str]) -> Iterator[tuple[Any, ...]]:

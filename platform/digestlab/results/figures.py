@@ -125,10 +125,35 @@ class Projection:
 
 
 @dataclass(frozen=True)
+class Interaction:
+    """With an `experiment` of another layer, over the users and sends that the two shared.
+
+    The p-values are None on too few events. The adjusted one allows for the pairs and the looks.
+    """
+
+    experiment: str
+    users: int
+    sends: int
+    p_value: float | None
+    adjusted_p_value: float | None
+    found: bool
+
+
+@dataclass(frozen=True)
+class Headline:
+    """The adjusted lift on the primary metric: of the arm rolled out or to ship, or else of the best."""
+
+    arm: str
+    lift: float
+    lift_ci: tuple[float, float] | None
+
+
+@dataclass(frozen=True)
 class Results:
     """Raw figures describe every send so far. An arm's adjusted ones, its first `adjusted_sends`.
 
     `awaiting` names the data that the next look waits for, and `caps` has the level of each capped metric.
+    `dropped` has the last send of each arm that was, up to which all its comparisons go.
     """
 
     experiment: str
@@ -157,3 +182,6 @@ class Results:
     caps: dict[str, float]
     yearly: tuple[Projection, ...]
     pinned_emails: int
+    interactions: tuple[Interaction, ...]
+    dropped: dict[str, int]
+    headline: Headline | None

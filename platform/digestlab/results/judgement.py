@@ -6,23 +6,18 @@ from dataclasses import dataclass, replace
 from digestlab import formats
 from digestlab.experiments.plan import Plan, plan_of
 from digestlab.experiments.tables import Experiment, ExperimentState
-from digestlab.results.figures import Funnel, LookFigures, Window
-from digestlab.results.records import Records
+from digestlab.metrics.registry import MARGINS
+from digestlab.results.figures import LookFigures, Window
 from digestlab_analysis import (
     Decision,
     Guardrail,
     GuardrailStatus,
-    SampleRatio,
     Verdict,
-    check_sample_ratio,
     decide,
     decide_preference,
     standing_looks,
     standing_preference,
 )
-
-PADDING_GAP = 0.1
-"""A wider gap between two arms' shares of padded emails is worth a warning."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +49,8 @@ def judge(
     plan = plan_of(experiment)
     control, *arms = (arm.name for arm in experiment.arms)
     awaited = _awaited(experiment, plan, windows, len(taken))
-    guardrails = _standing_guardrails(taken, latest_guardrails)
+    guardrails = tuple(_fair(experiment, rail) for rail in _standing_guardrails(taken, latest_guardrails))
+    dropped = experiment.last_sends
     if experiment.is_interleaving:
         preferences = [look.preference for look in taken if look.preference]
         verdict = decide_preference(control, arms[0], preferences, faults=faults, awaited=awaited)
@@ -71,16 +67,24 @@ def judge(
             faults=faults,
             awaited=awaited,
             lower_is_better=lower_is_better,
+            dropped=dropped,
         )
         numbers = {
-            arm: look.number for arm, look in standing_looks(looks, guardrails, lower_is_better).items()
+            arm: look.number
+            for arm, look in standing_looks(looks, guardrails, lower_is_better, dropped).items()
         }
         speaking = {arm: taken[number - 1] for arm, number in numbers.items()}
         crossed = {effect.arm for look in looks for effect in look.effects if effect.direction}
-    if open_looks and verdict.decision in (Decision.WAIT, Decision.INVALID):
-        speaking |= {arm: open_looks[-1] for arm in arms if arm not in crossed}
-    elif open_looks:
-        speaking = dict.fromkeys(arms, open_looks[-1]) | speaking
+    latest = {
+        arm: look for look in open_looks for arm in arms if look.number <= dropped.get(arm, look.number)
+    }
+    if verdict.decision in (Decision.WAIT, Decision.INVALID):
+        speaking |= {arm: look for arm, look in latest.items() if arm not in crossed}
+    else:
+        speaking = latest | speaking
+    harmful = {rail.arm for rail in guardrails if rail.status is GuardrailStatus.BREACHED}
+    if rolled_out and rolled_out in harmful & dropped.keys():
+        verdict = replace(verdict, breached=(*verdict.breached, rolled_out))
     step = _next_step(experiment, verdict, windows[len(taken) :], len(taken), rolled_out)
     return Judgement(_advised(verdict, rolled_out), speaking, guardrails, step)
 
@@ -93,6 +97,13 @@ def _standing_guardrails(taken: Sequence[LookFigures], latest: Sequence[Guardrai
         if guardrail.status is GuardrailStatus.BREACHED and now.status is not GuardrailStatus.BREACHED:
             standing[guardrail.name, guardrail.arm] = guardrail
     return tuple(standing.values())
+
+
+def _fair(experiment: Experiment, guardrail: Guardrail) -> Guardrail:
+    """A control with no email can't be harmed by one, so only the team's own margin can be breached."""
+    if not experiment.arms[0].treatment.frequency() and guardrail.margin == MARGINS.get(guardrail.name):
+        return replace(guardrail, status=GuardrailStatus.UNCLEAR)
+    return guardrail
 
 
 def _advised(verdict: Verdict, rolled_out: str | None) -> Verdict:
@@ -144,41 +155,3 @@ def _awaited(experiment: Experiment, plan: Plan, windows: Sequence[Window], take
             return f"once {feeds} are known up to {formats.moment(closes_at)}, the end of {send}"
         return f"on {formats.moment(closes_at)}, when clicks on {send} stop counting"
     return f"after {send} has gone out and its clicks have come in"
-
-
-@dataclass(frozen=True)
-class Health:
-    """A fault is a clause that says why no winner can be named."""
-
-    sample_ratio: SampleRatio
-    first_send_ratio: SampleRatio | None = None
-    faults: tuple[str, ...] = ()
-
-
-def check_health(records: Records, weights: Sequence[float], windows: Sequence[Window]) -> Health:
-    """The sample ratio of the assigned users and, once it has left, of the first send.
-
-    Later sends are not checked: an arm that loses subscribers has had an effect, not a fault.
-    """
-    counts = {"assigned users": records.per_arm()}
-    if windows and windows[0].closes_at:
-        counts["first send's emails"] = records.emails(records["sent"] & 1)
-    ratios, faults = [], []
-    for what, found in counts.items():
-        ratios.append(check_sample_ratio(found, weights))
-        if not ratios[-1].ok:
-            split = ", ".join(f"{arm} {count:,}" for arm, count in zip(records.arms, found, strict=True))
-            cause = "don't match the arms' weights" if all(found) else "leave an arm empty"
-            faults.append(f"the {what} ({split}) {cause}")
-    return Health(ratios[0], ratios[1] if len(ratios) > 1 else None, tuple(faults))
-
-
-def padding_warnings(funnels: Sequence[Funnel]) -> list[str]:
-    shares = {funnel.name: funnel.padded / funnel.sent for funnel in funnels if funnel.sent}
-    if not shares or max(shares.values()) - min(shares.values()) <= PADDING_GAP:
-        return []
-    listed = ", ".join(f"{arm} {share:.0%}" for arm, share in shares.items())
-    return [
-        f"The arms differ in how many emails were padded with popular items ({listed}), "
-        "so part of any effect comes from how many users each recommender can serve."
-    ]

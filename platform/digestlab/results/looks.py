@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
+from itertools import islice
 
 from pydantic import TypeAdapter
 from sqlalchemy import func, select
@@ -68,6 +69,11 @@ def _estimates(figures: LookFigures) -> dict[object, float | None]:
 
 
 def windows_of(session: Session, experiment: Experiment) -> dict[int, Window]:
+    """As many of `all_windows` as a user's record has room for."""
+    return dict(islice(all_windows(session, experiment).items(), MOST_SENDS))
+
+
+def all_windows(session: Session, experiment: Experiment) -> dict[int, Window]:
     """The windows in order, by their send's id. One counts as closed only when all before it are."""
     sends = session.execute(
         select(
@@ -79,7 +85,7 @@ def windows_of(session: Session, experiment: Experiment) -> dict[int, Window]:
             Send.attribution_days,
         )
         .join(Send, Send.id == ExperimentSend.send_id)
-        .where(ExperimentSend.experiment_id == experiment.id, ExperimentSend.number <= MOST_SENDS)
+        .where(ExperimentSend.experiment_id == experiment.id)
         .order_by(ExperimentSend.number)
     ).all()
     if not sends:

@@ -8,8 +8,8 @@ import numpy as np
 from digestlab.experiments.plan import Plan, read_margin
 from digestlab.metrics.registry import MARGINS, RATES
 from digestlab.results.figures import LookFigures
-from digestlab.results.records import EVERY_SEND, Records, sends_up_to
-from digestlab.results.series import Series
+from digestlab.results.records import Records, sends_up_to
+from digestlab.results.series import Series, as_they_stood
 from digestlab_analysis import (
     Boundary,
     Comparison,
@@ -37,7 +37,8 @@ def measure_looks(
             groups, statistics, covariates = series[key].at_look(number)
             found[key] = take_look(groups, statistics, design, covariates, boundaries)
             boundaries[number - 1 : number] = [found[key].boundary]
-        guardrails = _harms(records.where(records["first_send"] <= number), plan, sends_up_to(number))
+        harms = _harms(records, plan, number, sends_up_to(number))
+        guardrails = [rail for rail in harms if number <= records.last_sends.get(rail.arm, number)]
         for key in plan.guarded_metrics:
             groups, statistics, covariates = series[key].at_look(number)
             margin, relative = read_margin(plan.guardrails[key])
@@ -47,15 +48,26 @@ def measure_looks(
 
 
 def measure_guardrails(
-    records: Records, plan: Plan, sends: int, today: Sequence[LookFigures], taken: int
+    records: Records, plan: Plan, last: int, sends: int, today: Sequence[LookFigures], taken: int
 ) -> tuple[Guardrail, ...]:
-    """Harm as it stands now, over every send: those whose window is open, and those past the plan, too.
+    """Harm as it stands now, in a set of `sends` up to the `last`: open ones and those past the plan too.
 
     Any other metric is judged at the last look `taken`, on today's data. Before the first it is only shown.
     """
-    harms = _harms(records.where(records["first_send"] <= max(sends, 1)), plan, EVERY_SEND)
-    others = [rail for rail in (today[taken - 1].guardrails if today else ()) if rail.name not in MARGINS]
-    return *harms, *(rail if taken else replace(rail, status=GuardrailStatus.UNCLEAR) for rail in others)
+    ended = records.last_sends
+    harms = [rail for rail in _harms(records, plan, last, sends) if rail.arm not in ended]
+    for arm, number in ended.items():
+        # The send that it was dropped in may hold the harm that it was dropped for.
+        mailed = records["sent"][records["arm"] == records.arms.index(arm)]
+        end = min(number + 1, max(number, int(mailed.max(initial=0)).bit_length()))
+        harms += [rail for rail in _harms(records, plan, end, sends & sends_up_to(end)) if rail.arm == arm]
+    others = {
+        (rail.name, rail.arm): rail if taken else replace(rail, status=GuardrailStatus.UNCLEAR)
+        for look in today[: taken or None]
+        for rail in look.guardrails
+        if rail.name not in MARGINS
+    }
+    return *harms, *others.values()
 
 
 def measure_interleaving(
@@ -67,13 +79,19 @@ def measure_interleaving(
 
 
 def compare_metric(series: Series, plan: Plan, speaking: Mapping[str, LookFigures]) -> list[Comparison]:
-    """Raw over every send, and adjusted at the look that speaks for each arm."""
+    """Raw over every send that an arm was in, and adjusted at the look that speaks for it."""
     effects = effects_at(series, plan, speaking)
+    raws = [
+        raw
+        for stood, arms in as_they_stood(series)
+        for raw in compare_raw(*stood.raw(), plan.alpha)
+        if raw.arm in arms
+    ]
     return [
         raw.with_effect(
             effects.get(raw.arm) or Effect(raw.arm, "none yet", unavailable="nothing has been sent")
         )
-        for raw in compare_raw(*series.raw(), plan.alpha)
+        for raw in sorted(raws, key=lambda raw: series.records.arms.index(raw.arm))
     ]
 
 
@@ -99,10 +117,13 @@ def effects_at(series: Series, plan: Plan, looks: Mapping[str, LookFigures]) -> 
 
 
 def _design(records: Records, plan: Plan) -> Design:
+    """A dropped arm keeps its part of alpha: the worst is what gets dropped, which tells of the control."""
     return Design(plan.alpha, plan.sends, len(records.arms))
 
 
-def _harms(entered: Records, plan: Plan, sends: int) -> list[Guardrail]:
+def _harms(records: Records, plan: Plan, last: int, sends: int) -> list[Guardrail]:
+    """In a set of `sends`, among the users who had entered by send `last`."""
+    entered = records.where(records["first_send"] <= max(last, 1))
     design, users, guardrails = _design(entered, plan), entered.per_arm(), []
     for key, margin in plan.guardrails.items():
         if key in MARGINS:

@@ -6,6 +6,7 @@ from flask.typing import ResponseReturnValue
 
 from digestlab.database import current_session
 from digestlab.errors import InputError
+from digestlab.experiments.holdouts import get_holdout
 from digestlab.experiments.lookup import changes_of, get_experiment
 from digestlab.experiments.plan import plan_of
 from digestlab.experiments.tables import Experiment
@@ -16,6 +17,7 @@ from digestlab.results import charts
 from digestlab.results.calculation import compute_results
 from digestlab.results.exports import COLUMNS, metric_rows
 from digestlab.results.figures import Events, Results
+from digestlab.results.holdouts.reports import holdout_report, kept_report
 from digestlab.results.snapshots import is_fresh, is_large, last_snapshot, recent_results
 
 pages = Blueprint("results", __name__, template_folder="templates")
@@ -31,7 +33,7 @@ def show(key: str) -> ResponseReturnValue:
         )
     results = last_snapshot(session, experiment, events)
     job = None
-    if results is None or not is_fresh(results):
+    if results is None or not is_fresh(results.counted_at):
         here = url_for(".show", key=key, events=events)
         job = start_job(
             session, "count-results", f"Count the results of {key}", next_url=here, key=key, events=events
@@ -60,6 +62,18 @@ def values(key: str) -> ResponseReturnValue:
     return download_table(
         f"{key}-values", Format.CSV, COLUMNS, metric_rows(session, get_experiment(session, key))
     )
+
+
+@pages.get("/holdouts/<key>/results")
+def holdout(key: str) -> ResponseReturnValue:
+    session = current_session()
+    found = get_holdout(session, key)
+    report = kept_report(session, found) if is_large(session, found) else holdout_report(session, found)
+    if report is None:
+        here = url_for(".holdout", key=key)
+        job = start_job(session, "count-holdout", f"Count the results of {key}", next_url=here, key=key)
+        return redirect(url_for("jobs.show", job_id=job.id))
+    return render_template("results/holdout.html", report=report, metrics=all_metrics(session), charts=charts)
 
 
 def _events() -> Events:

@@ -7,6 +7,7 @@ import click
 
 from digestlab import formats
 from digestlab.results.figures import Results
+from digestlab.results.holdouts.reports import HoldoutReport
 from digestlab.terminal import print_table, warn
 from digestlab_analysis import Analysis, Breakdown, Comparison, SampleRatio, Verdict
 
@@ -53,6 +54,28 @@ def print_results(results: Results) -> None:
             for rail in results.guardrails
         )
         print_table(["metric", "arm", "value", "control", "status"], rails, "Guardrails")
+    if results.interactions:
+        pairs = (
+            [each.experiment, formats.number(each.users), each.sends, formats.p_value(each.adjusted_p_value)]
+            for each in results.interactions
+        )
+        print_table(["with", "shared users", "shared sends", "adjusted p"], pairs, "Interactions")
+
+
+def print_holdout(report: HoldoutReport) -> None:
+    click.secho(report.finding, bold=True)
+    click.echo(report.compared, nl=bool(report.compared))
+    for warning in report.warnings:
+        warn(warning)
+    _print_comparisons(report.comparisons)
+    if report.rollouts:
+        measured = {row.metric: row.adjusted_lift for row in report.comparisons}
+        rows = (
+            [key, *map(formats.lift, [*(each.lifts[key] for each in report.rollouts), total, measured[key]])]
+            for key, total in report.claimed_lifts.items()
+        )
+        headers = ["metric", *(each.experiment for each in report.rollouts), "their sum", "measured"]
+        print_table(headers, rows, "The experiments' own lifts, which tend to flatter")
 
 
 def print_analysis(analysis: Analysis) -> None:

@@ -1,6 +1,6 @@
 """Users' records as the columns that the statistics read."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,9 +29,11 @@ class Records:
     columns: Columns
     # An attribute's column holds indexes into its values.
     values: dict[str, list[str]]
+    # The last send of each arm that was dropped.
+    last_sends: Mapping[str, int]
 
     @classmethod
-    def of(cls, counted: pd.DataFrame, arms: dict[int, str]) -> "Records":
+    def of(cls, counted: pd.DataFrame, arms: dict[int, str], last_sends: Mapping[str, int]) -> "Records":
         """From `Counts.records`, and the arms' names by id, the control first."""
         columns = {name: counted[name].to_numpy() for name in counted.select_dtypes("number")}
         values = {}
@@ -45,13 +47,20 @@ class Records:
         # Who may be tracked is settled by the first email, before an arm could change their mind.
         first = np.int64(1) << (np.minimum(columns["first_send"], 63) - 1)
         columns["assigned"] = np.where(columns["untracked"] & first, 0, EVERY_SEND & ~(first - 1))
-        return cls(list(arms.values()), columns, values)
+        return cls(list(arms.values()), columns, values, last_sends)
 
     def __getitem__(self, name: str) -> Integers:
         return np.asarray(self.columns[name], dtype=np.int64)
 
     def where(self, rows: NDArray[np.bool_] | slice) -> "Records":
         return replace(self, columns={name: column[rows] for name, column in self.columns.items()})
+
+    def in_send(self, number: int, groups: Groups) -> Groups:
+        """The groups of the arms that had not been dropped by then."""
+        return {arm: group for arm, group in groups.items() if number <= self.last_sends.get(arm, number)}
+
+    def live(self, groups: Groups) -> Groups:
+        return {arm: group for arm, group in groups.items() if arm not in self.last_sends}
 
     def commonest(self, attribute: str, count: int) -> list[int]:
         """The indexes of an attribute's most common values, in the values' order."""

@@ -1,9 +1,10 @@
 """A metric over an experiment's sends, as the aggregates that the statistics read."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import accumulate
+from typing import Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +28,8 @@ MOST_CATEGORIES = 20
 Rows = NDArray[np.bool_] | slice
 AtLook = tuple[Groups, list[analysis.Metric], list[str]]
 """The users who have entered, the statistic of each look so far, and the covariates."""
+ByUser = tuple[Columns, analysis.Metric, list[str]]
+"""Columns with a row for each assigned user, their statistic, and which of them are covariates."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,22 @@ class RateSeries:
             self.groups[number] = self.records.where(counted).groups(totals, self.covariates)
         top, bottom = self.metric.counts
         looks = [self.metric.statistic(f"{top} {look}", f"{bottom} {look}") for look in range(1, number + 1)]
-        return self.groups[number], looks, list(self.covariates(self.records.where(slice(0))))
+        groups = self.records.in_send(number, self.groups[number])
+        return groups, looks, list(self.covariates(self.records.where(slice(0))))
+
+    def up_to(self, number: int) -> Self:
+        """As if no send had followed that one."""
+        delivered = self.records["delivered"] & sends_up_to(number)
+        records = replace(self.records, columns=self.records.columns | {"delivered": delivered})
+        return replace(self, records=records.where(records["first_send"] <= number), groups={})
+
+    def by_user(self, rows: Integers, first: int, last: int) -> ByUser:
+        """Over the sends from `first` to `last`, counted as a look counts."""
+        counts = self.records.rate_columns(sends_up_to(last) & ~sends_up_to(first - 1), among="assigned")
+        covariates = self.covariates(self.records)
+        columns = {name: counts[name] for name in self.metric.counts} | covariates
+        each = {name: column[rows] for name, column in columns.items()}
+        return each, self.metric.statistic(*self.metric.counts), list(covariates)
 
 
 @dataclass(frozen=True)
@@ -111,7 +129,19 @@ class UserSeries:
             arm: sum((cohorts[f"{first} {arm}"] for first in range(2, number + 1)), cohorts[f"1 {arm}"])
             for arm in self.records.arms
         }
-        return groups, looks, covariates
+        return self.records.in_send(number, groups), looks, covariates
+
+    def up_to(self, number: int) -> Self:
+        amounts, emails = self.values.amounts, self.values.emails
+        values = Values(self.metric, amounts[:number], None if emails is None else emails[:number])
+        return replace(self, values=values, looks=min(self.looks, number))
+
+    def by_user(self, rows: Integers, first: int, last: int) -> ByUser:
+        columns: Columns = {"total": self.values.total(slice(first - 1, last))}
+        if self.values.emails is not None:
+            columns["emails"] = self.values.emails[first - 1 : last].sum(axis=0)
+        covariates = self.covariates | past_covariates(self.past)
+        return columns | covariates, self.metric.statistic(*columns), list(covariates)
 
     @cached_property
     def _cohorts(self) -> tuple[Groups, list[str]]:
@@ -129,6 +159,14 @@ class UserSeries:
 
 
 Series = RateSeries | UserSeries
+AnySeries = TypeVar("AnySeries", bound=Series)
+
+
+def as_they_stood(series: AnySeries) -> list[tuple[AnySeries, list[str]]]:
+    """The series with the arms that go on, and then for each dropped arm, the series up to its end."""
+    ended = series.records.last_sends
+    earlier = [(cast(AnySeries, series.up_to(last)), [arm]) for arm, last in ended.items()]
+    return [(series, [arm for arm in series.records.arms if arm not in ended]), *earlier]
 
 
 def series_of(

@@ -1,7 +1,7 @@
 """Results as last counted. A small experiment is counted for every request; a large one in the background."""
 
 from collections.abc import Collection
-from datetime import timedelta
+from datetime import datetime, timedelta
 from importlib.metadata import version
 
 from pydantic import TypeAdapter
@@ -16,7 +16,7 @@ from digestlab.experiments.lookup import get_arm, get_experiment
 from digestlab.experiments.routing import rolled_out_arm
 from digestlab.experiments.tables import Experiment
 from digestlab.metrics.registry import RATES
-from digestlab.metrics.versions import VERSION
+from digestlab.metrics.versions import VERSION, Figures
 from digestlab.results.calculation import compute_results
 from digestlab.results.figures import Events, Results
 from digestlab.results.looks import windows_of
@@ -35,31 +35,40 @@ def is_large(session: Session, experiment: Experiment) -> bool:
     return experiment.users * max(len(windows_of(session, experiment)), 1) > EMAILS_COUNTED_AT_ONCE
 
 
-def take_snapshot(session: Session, experiment: Experiment, events: Events = Events.HUMAN) -> Results:
-    results = compute_results(session, experiment, events)
-    values = {"release": _RELEASE, "results": _RESULTS.dump_python(results, mode="json")}
-    row = upsert(session, Snapshot).values(experiment_id=experiment.id, events=events.value, **values)
+def keep(
+    session: Session, experiment: Experiment, kind: str, shape: TypeAdapter[Figures], figures: Figures
+) -> Figures:
+    values = {"release": _RELEASE, "results": shape.dump_python(figures, mode="json")}
+    row = upsert(session, Snapshot).values(experiment_id=experiment.id, events=kind, **values)
     session.execute(row.on_conflict_do_update(index_elements=["experiment_id", "events"], set_=values))
     checkpoint(session)
-    return results
+    return figures
+
+
+def kept(session: Session, experiment: Experiment, kind: str, shape: TypeAdapter[Figures]) -> Figures | None:
+    ours = select(Snapshot.results).filter_by(experiment_id=experiment.id, events=kind, release=_RELEASE)
+    stored = session.scalar(ours)
+    return None if stored is None else shape.validate_python(stored)
+
+
+def take_snapshot(session: Session, experiment: Experiment, events: Events = Events.HUMAN) -> Results:
+    return keep(session, experiment, events.value, _RESULTS, compute_results(session, experiment, events))
 
 
 def last_snapshot(session: Session, experiment: Experiment, events: Events = Events.HUMAN) -> Results | None:
-    """None if there is none, or if a send, a look, the start, the stop or a rollout has come since."""
-    ours = select(Snapshot.results).filter_by(experiment_id=experiment.id, events=events.value)
-    stored = session.scalar(ours.filter_by(release=_RELEASE))
-    if stored is None:
+    """None if there is none, or if a send, a look, a drop, a rollout or another state has come since."""
+    results = kept(session, experiment, events.value, _RESULTS)
+    if results is None:
         return None
-    results = _RESULTS.validate_python(stored)
     same_sends = [send.window for send in results.sends] == list(windows_of(session, experiment).values())
     same_state = results.state is experiment.state and results.rolled_out == rolled_out_arm(
         session, experiment
     )
-    return results if same_sends and same_state else None
+    return results if same_sends and same_state and results.dropped == experiment.last_sends else None
 
 
-def is_fresh(results: Results) -> bool:
-    return clock.now() - results.counted_at < FRESH_FOR
+def is_fresh(counted_at: datetime) -> bool:
+    return clock.now() - counted_at < FRESH_FOR
 
 
 def recent_results(session: Session, experiment: Experiment, events: Events = Events.HUMAN) -> Results:
@@ -67,7 +76,7 @@ def recent_results(session: Session, experiment: Experiment, events: Events = Ev
     if not is_large(session, experiment):
         return compute_results(session, experiment, events)
     results = last_snapshot(session, experiment, events)
-    return results if results and is_fresh(results) else take_snapshot(session, experiment, events)
+    return results if results and is_fresh(results.counted_at) else take_snapshot(session, experiment, events)
 
 
 def current_verdict(session: Session, experiment: Experiment) -> Verdict:

@@ -1,9 +1,11 @@
 from sqlalchemy.orm import Session
 
+from digestlab.experiments.holdouts import get_holdout
 from digestlab.experiments.lookup import get_experiment
 from digestlab.jobs.registry import task
 from digestlab.progress import Progress
 from digestlab.results.figures import Events
+from digestlab.results.holdouts.reports import recent_report
 from digestlab.results.snapshots import take_snapshot
 
 
@@ -11,3 +13,9 @@ from digestlab.results.snapshots import take_snapshot
 def count_results(session: Session, progress: Progress, key: str, events: str) -> None:
     progress("Counting opens and clicks")
     take_snapshot(session, get_experiment(session, key), Events(events))
+
+
+@task("count-holdout")
+def count_holdout(session: Session, progress: Progress, key: str) -> None:
+    progress("Counting every metric")
+    recent_report(session, get_holdout(session, key))

@@ -26,7 +26,7 @@ def watch_experiments(session: Session) -> None:
         with isolated(session, f"Watching the experiment {experiment.key}"):
             results = last_snapshot(session, experiment)
             running = experiment.state is ExperimentState.RUNNING
-            if results is None or ((running or results.provisional) and not is_fresh(results)):
+            if results is None or ((running or results.provisional) and not is_fresh(results.counted_at)):
                 results = take_snapshot(session, experiment)
             _alert(session, experiment, results)
             _act(session, experiment, results)

@@ -1,0 +1,1 @@
+"""What the rollouts added up to, measured against the users who were held out of them."""

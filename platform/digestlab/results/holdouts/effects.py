@@ -1,0 +1,74 @@
+"""Each metric among the others, against the users who are held out."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from digestlab.database.blocks import fetch_arrays
+from digestlab.experiments.lineage import history_cutoff
+from digestlab.experiments.plan import plan_of
+from digestlab.experiments.tables import Assignment, Experiment
+from digestlab.metrics.registry import Metric
+from digestlab.metrics.sources import Emails
+from digestlab.metrics.values import as_times, past_covariates, past_values, user_values
+from digestlab.results.holdouts.periods import Period
+from digestlab.results.holdouts.weights import Weights, weigh
+from digestlab_analysis import Comparison, aggregate, always_valid_effects, compare_raw, past_engagement
+
+UNEVEN = "the two groups get different numbers of emails, so a figure per email would mislead"
+
+
+def measure(
+    session: Session, holdout: Experiment, period: Period, metrics: Mapping[str, Metric], primary: str
+) -> tuple[list[Comparison], Weights]:
+    """The `primary` metric has alpha to itself, and the others share as much again."""
+    windows, names = [*period.counted.values()], [arm.name for arm in holdout.arms]
+    known = ("user_id", "arm_id", "first_send", "past_delivered", "past_opened", "past_clicked")
+    entered = select(*(getattr(Assignment, name) for name in known)).order_by(Assignment.user_id)
+    entered = entered.where(
+        Assignment.experiment_id == holdout.id, Assignment.first_send <= windows[-1].number
+    )
+    users, arm_ids, first, *history = fetch_arrays(session, entered)
+    arms, weights = arm_ids != holdout.arms[0].id, weigh(session, holdout, period, users)
+
+    since = as_times([window.started_at for window in period.windows])[
+        np.maximum(first, windows[0].number) - 1
+    ]
+    ends = [stretch[0].started_at for stretch in weights.stretches[1:]]
+    ends.append(max(window.closes_at for window in windows if window.closes_at))
+    places = {window.send: at for at, stretch in enumerate(weights.stretches) for window in stretch}
+    values = user_values(session, metrics.values(), users, since, ends, places)
+    past = past_values(
+        session, [m for m in metrics.values() if m.source.feed], users, history_cutoff(holdout)
+    )
+    sends = np.array([sum(first <= window.number for window in stretch) for stretch in weights.stretches])
+    uneven = holdout.arms[0].treatment.frequency() != period.default.frequency()
+    # A weight is 1 on average whatever came before it, so weighted covariates have one mean in both groups.
+    weight, alpha, comparisons = weights.table.mean(axis=0), plan_of(holdout).alpha, []
+
+    for key, metric in metrics.items():
+        totals = [values[key].total(slice(count + 1)) for count in range(len(ends))]
+        columns = {"total": np.sum(weights.table * np.diff(totals, axis=0, prepend=0), axis=0)}
+        if (emails := values[key].emails) is not None:
+            columns["emails"] = np.sum(weights.table * emails, axis=0)
+        (raw,) = compare_raw(aggregate(columns, arms, names), metric.statistic(*columns), alpha)
+        if metric.per and uneven:
+            comparisons.append(replace(raw, unavailable=UNEVEN))
+            continue
+        if metric.per == Emails("delivered"):  # As in an experiment, an email that never came has no click.
+            columns["emails"] = np.sum(weights.table * sends, axis=0)
+        before = past_engagement(*history) | (past_covariates(past[key]) if key in past else {})
+        covariates = {"weight": weight} | {name: weight * column for name, column in before.items()}
+        (effect,) = always_valid_effects(
+            aggregate(columns | covariates, arms, names),
+            metric.statistic(*columns),
+            len(windows),
+            list(covariates),
+            alpha=alpha,
+            among=1 if key == primary else len(metrics) - 1,
+        )
+        comparisons.append(raw.with_effect(effect))
+    return comparisons, weights

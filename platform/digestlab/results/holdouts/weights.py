@@ -1,0 +1,82 @@
+"""Who stands for the default while experiments run: the users of each one's unchanged arm.
+
+Each counts for the inverse of their chance of that arm, so the group stays like the held-out users even when
+an experiment took only a part of the audience.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from digestlab.database.blocks import fetch_arrays
+from digestlab.experiments.lookup import all_experiments
+from digestlab.experiments.tables import Arm, Assignment, Experiment
+from digestlab.experiments.treatments import Treatment
+from digestlab.metrics.values import Floats, Integers
+from digestlab.newsletters.settings import settings_of
+from digestlab.record.tables import ExperimentSend
+from digestlab.results.figures import Window
+from digestlab.results.holdouts.periods import Period
+
+
+@dataclass(frozen=True)
+class Weights:
+    """`table` has a row for each of the `stretches` of sends in which the same experiments ran.
+
+    Of the `mixed` experiments no arm is the default, so their users count as they are.
+    """
+
+    stretches: list[list[Window]]
+    table: Floats
+    corrected: list[str]
+    mixed: list[str]
+
+
+def weigh(session: Session, holdout: Experiment, period: Period, users: Integers) -> Weights:
+    """For these users' ids, which rise."""
+    during: dict[int, list[Experiment]] = defaultdict(list)
+    query = all_experiments().add_columns(ExperimentSend.send_id).join(ExperimentSend)
+    query = query.where(ExperimentSend.send_id.in_(period.counted)).order_by(Experiment.id)
+    for experiment, send in session.execute(query):
+        during[send].append(experiment)
+    with settings_of(holdout.newsletter):
+        usual = {each: _usual_arm(each, period.default) for found in during.values() for each in found}
+    own = {each: _weights_in(session, arm, users) for each, arm in usual.items() if arm}
+    stretches, table = [], []
+    for running, sends in groupby(period.counted, during.__getitem__):
+        stretches.append([period.counted[send] for send in sends])
+        table.append(np.prod([np.ones(len(users)), *(own[each] for each in running if each in own)], axis=0))
+    mixed = [each.key for each in usual if each not in own]
+    return Weights(stretches, np.array(table), [each.key for each in own], mixed)
+
+
+def _usual_arm(experiment: Experiment, default: Treatment) -> Arm | None:
+    def looks(treatment: Treatment) -> tuple[object, ...]:
+        settings, recipe = treatment.settings(), treatment.recipe
+        name = recipe.name if recipe else settings.digest.recommender
+        timing = treatment.frequency(), treatment.email.delay_hours or 0
+        return name, treatment.quotation_model, timing, settings
+
+    arms = () if experiment.is_interleaving else experiment.live_arms
+    return next((arm for arm in arms if looks(default.changed_by(arm.treatment)) == looks(default)), None)
+
+
+def _weights_in(session: Session, usual: Arm, users: Integers) -> Floats:
+    columns = select(Assignment.user_id, Assignment.arm_id, Assignment.first_send)
+    ids, arm_ids, first = fetch_arrays(session, columns.filter_by(experiment_id=usual.experiment_id))
+    on_offer = sum(
+        arm.weight * (arm.last_send is None or _could_join(first, arm_ids == arm.id))
+        for arm in usual.experiment.arms
+    )
+    weights = np.ones(max(users.max(initial=0), ids.max(initial=0)) + 1)
+    weights[ids] = (arm_ids == usual.id) * on_offer / usual.weight
+    return weights[users]
+
+
+def _could_join(first_sends: Integers, members: Integers) -> Integers:
+    """Whether each user came before a dropped arm had its last newcomer."""
+    return 1 * (first_sends <= first_sends[members].max(initial=0))
