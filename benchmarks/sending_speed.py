@@ -19,6 +19,7 @@ from digestlab.mail.mime import Content
 from digestlab.record.tables import Delivery
 from digestlab.sending.content.composer import Composer, Digest, Recipient
 from digestlab.sending.dispatch.driver import run_send
+from digestlab.settings.mail import MailSettings
 from digestlab.terminal import print_table
 
 # The server's seconds a message, and the least ratio that is aimed at.
@@ -29,12 +30,15 @@ SERVERS = {"instant": (0, 6), "20 ms a message": (0.02, 16)}
 @click.option("--users", default=5_000)
 @click.option("--plain-seconds", default=4.0, help="How long each turn of the plain loop lasts.")
 @click.option("--rounds", default=3)
-def main(users: int, plain_seconds: float, rounds: int) -> None:
+@click.option("--connections", default=MailSettings().connections)
+def main(users: int, plain_seconds: float, rounds: int, connections: int) -> None:
     rows, verdicts = [], []
     for name, (seconds, aim) in SERVERS.items():
         with (
             smtp_sink(seconds_a_message=seconds) as sink,
-            throwaway_site(mail={"url": sink.url}, digest=mailing_list.DIGEST) as site,
+            throwaway_site(
+                mail={"url": sink.url, "connections": connections}, digest=mailing_list.DIGEST
+            ) as site,
         ):
             mailing_list.fill(site.session, users)
             ratios = []
