@@ -295,7 +295,7 @@ def _print_arms(arms: Sequence[ArmSummary]) -> None:
     rows = [
         (arm.label, arm.treatment, f"{arm.recipients:,}", formats.percent(arm.padded_share)) for arm in arms
     ]
-    print_table(["Arm", "Recommender", "Recipients", "Padded items"], rows)
+    print_table(["Arm", "Sends", "Recipients", "Padded items"], rows)
 
 
 def _print_rules(rules: Sequence[RuleEffect]) -> None:

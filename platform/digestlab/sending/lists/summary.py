@@ -51,7 +51,8 @@ class ArmSummary(Figures):
     experiment: str | None = Field(description="Null, like `arm`, for the users in no experiment.")
     arm: str | None
     is_holdout: bool = False
-    recommender: str = Field(description="Where another layer doesn't change it.")
+    recommender: str
+    leaves_recommender: bool = Field(False, description="If so, another layer may change it for some users.")
     quotation_model: str | None
     changes: str = Field("", description="What else the arm changes, in words.")
     imported_lists: list[str] = Field([], description="Those of its recommenders that are imported lists.")
@@ -66,6 +67,7 @@ class ArmSummary(Figures):
             experiment=arm.experiment.key if arm else None,
             arm=None if arm is None else "interleaved" if arm.experiment.is_interleaving else arm.name,
             is_holdout=is_holdout,
+            leaves_recommender=bool(arm and not arm.treatment.recipe and not route.interleaving),
             recommender=" and ".join(recipe.name for recipe in route.recipes),
             quotation_model=route.treatment.quotation_model,
             changes=str(rest) if rest and (rest.email.given or rest.mailing is False) else "",
@@ -80,7 +82,8 @@ class ArmSummary(Figures):
     def treatment(self) -> str:
         if self.withheld and not self.recipients:
             return "no email in this send"
-        return " + ".join(filter(None, [self.recommender, self.quotation_model, self.changes]))
+        recommender = None if self.leaves_recommender else self.recommender
+        return " + ".join(filter(None, [recommender, self.quotation_model, self.changes])) or "the default"
 
     @property
     def padded_share(self) -> float | None:
