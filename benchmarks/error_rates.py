@@ -1,6 +1,6 @@
 """False positives, power and coverage of the verdict's test, on simulated readers.
 
-OMP_NUM_THREADS=1 python -m benchmarks.error_rates [--runs 5000] [--only main]
+OMP_NUM_THREADS=1 python -m benchmarks.error_rates [--runs 5000] [--only main|programme]
 """
 
 import argparse
@@ -15,6 +15,7 @@ from functools import cached_property
 import numpy as np
 from scipy import stats
 
+from benchmarks.programmes import PROGRAMMES, shares
 from digestlab_analysis import (
     Aggregates,
     Decision,
@@ -179,12 +180,17 @@ def main() -> None:
     print(
         f"Simulated, {runs:,} runs a row. A true 5% reads within ±{Z_95 * (0.05 * 0.95 / runs) ** 0.5:.1%}.\n"
     )
-    print(f"| scenario | lift | {' | '.join(COLUMNS)} |\n{'|---' * (len(COLUMNS) + 2)}|")
+    if by_seed:
+        print(f"| scenario | lift | {' | '.join(COLUMNS)} |\n{'|---' * (len(COLUMNS) + 2)}|")
     with ProcessPoolExecutor() as pool:
         rows = pool.map(measure, by_seed.values(), itertools.repeat(runs), by_seed)
         for scenario, row in zip(by_seed.values(), rows, strict=True):
             cells = " | ".join(f"{share:.1%}" for share in row.values())
             print(f"| {scenario.name} | {scenario.lift:.1%} | {cells} |", flush=True)
+        parts = [part for name, part in PROGRAMMES.items() if re.search(arguments.only, f"programme {name}")]
+        print("\n| programme | share of runs |\n|---|---|\n" * bool(parts), end="")
+        for found in pool.map(shares, parts, itertools.repeat(runs)):
+            print("\n".join(f"| {name} | {share:.1%} |" for name, share in found.items()), flush=True)
 
 
 if __name__ == "__main__":

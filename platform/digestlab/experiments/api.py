@@ -18,6 +18,7 @@ from digestlab.experiments.tables import Assignment, Experiment
 from digestlab.experiments.tasks import launch, launch_holdout
 from digestlab.experiments.treatments import PARTS
 from digestlab.jobs.api import JobOut, describe_job
+from digestlab.results.listings import ListedExperiment, listed
 from digestlab.results.snapshots import roll_out_arm
 from digestlab.sending.set_up import require_sendable_arms
 from digestlab.tracking.outcomes import settle
@@ -28,7 +29,7 @@ api = APIBlueprint("experiments_api", __name__, tag="Experiments")
 
 
 class ExperimentPage(BaseModel):
-    items: list[ExperimentDescription]
+    items: list[ListedExperiment]
     next: int | None
 
 
@@ -127,7 +128,7 @@ def index(query_data: PageQuery) -> ExperimentPage:
     """List the experiments, newest first."""
     session = current_session()
     page = page_of(session, all_experiments(), Experiment.id, newest_first=True, asked=query_data)
-    return ExperimentPage(items=[describe(session, experiment) for experiment in page.items], next=page.next)
+    return ExperimentPage(items=[listed(session, experiment) for experiment in page.items], next=page.next)
 
 
 @api.post("/experiments")

@@ -77,11 +77,11 @@ def start(
     )
 
 
-def stop(session: Session, experiment: Experiment) -> None:
+def stop(session: Session, experiment: Experiment, reason: str | None = None) -> None:
     """Free the users. Opens and clicks go on counting until each send's attribution window closes."""
     with exclusive_change(session):
         _require_running(experiment)
-        mark_stopped(session, experiment)
+        mark_stopped(session, experiment, reason)
 
 
 def ramp(session: Session, experiment: Experiment, share: float, progress: Progress = silent) -> int:
@@ -154,9 +154,9 @@ def _require_running(experiment: Experiment) -> None:
         raise ConflictError(f"“{experiment.key}” is not running: it is {experiment.state}.")
 
 
-def mark_stopped(session: Session, experiment: Experiment) -> None:
+def mark_stopped(session: Session, experiment: Experiment, reason: str | None = None) -> None:
     experiment.state, experiment.stopped_at = ExperimentState.STOPPED, clock.now()
-    record(session, "stopped", audit_subject(experiment))
+    record(session, "stopped", audit_subject(experiment), **({"reason": reason} if reason else {}))
 
 
 def _renew_covariates(session: Session, experiment: Experiment) -> None:

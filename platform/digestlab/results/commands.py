@@ -11,12 +11,12 @@ from digestlab.experiments.holdouts import get_holdout
 from digestlab.experiments.lookup import get_experiment
 from digestlab.files.options import ReadOptions, with_read_options
 from digestlab.files.writers import Format, save_table, stream_table
-from digestlab.results.calculation import compute_results
 from digestlab.results.exports import COLUMNS, metric_rows
 from digestlab.results.figures import Events
 from digestlab.results.files import Question, analyze_file
 from digestlab.results.holdouts.reports import holdout_report
 from digestlab.results.printouts import print_analysis, print_holdout, print_results
+from digestlab.results.snapshots import take_snapshot
 from digestlab.terminal import json_option, print_json
 
 
@@ -33,7 +33,7 @@ from digestlab.terminal import json_option, print_json
 def results(key: str, events: str, as_json: bool) -> None:
     """Show the verdict and the figures behind it."""
     session = current_session()
-    found = compute_results(session, get_experiment(session, key), Events(events))
+    found = take_snapshot(session, get_experiment(session, key), Events(events))
     (print_json if as_json else print_results)(found)
 
 

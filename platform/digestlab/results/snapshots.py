@@ -14,7 +14,7 @@ from digestlab.database.transactions import checkpoint
 from digestlab.experiments import rollouts
 from digestlab.experiments.lookup import get_arm, get_experiment
 from digestlab.experiments.routing import rolled_out_arm
-from digestlab.experiments.tables import Experiment
+from digestlab.experiments.tables import Experiment, ExperimentState
 from digestlab.metrics.registry import RATES
 from digestlab.metrics.versions import VERSION, Figures
 from digestlab.results.calculation import compute_results
@@ -79,22 +79,26 @@ def recent_results(session: Session, experiment: Experiment, events: Events = Ev
     return results if results and is_fresh(results.counted_at) else take_snapshot(session, experiment, events)
 
 
+def standing_results(session: Session, experiment: Experiment) -> Results:
+    """Counted again if something has happened, or if clicks or unsubscribes may have come in since."""
+    results = last_snapshot(session, experiment)
+    running = experiment.state is ExperimentState.RUNNING
+    if results is None or ((running or results.provisional) and not is_fresh(results.counted_at)):
+        return take_snapshot(session, experiment)
+    return results
+
+
 def current_verdict(session: Session, experiment: Experiment) -> Verdict:
     """Counted afresh, since a guardrail can be breached at any moment."""
     return take_snapshot(session, experiment).verdict
 
 
-def known_verdict(session: Session, experiment: Experiment) -> Verdict | None:
-    """The current verdict if a worker has counted it already. It costs a page no counting."""
-    results = last_snapshot(session, experiment) if experiment.has_started else None
-    return results.verdict if results else None
-
-
 def quick_verdict(session: Session, experiment: Experiment) -> Verdict | None:
-    """The current verdict, unless counting it would keep a page waiting: then the known one."""
+    """The current verdict, unless counting it would keep a page waiting: then a worker's, if any."""
     if experiment.has_started and not is_large(session, experiment):
         return compute_results(session, experiment).verdict
-    return known_verdict(session, experiment)
+    results = last_snapshot(session, experiment) if experiment.has_started else None
+    return results.verdict if results else None
 
 
 def roll_out_arm(

@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 from sqlalchemy.orm import Session
 
-from digestlab.audit.log import act_as
+from digestlab.audit.log import act_as, current_actor
 from digestlab.experiments import lifecycle
 from digestlab.experiments.lookup import all_experiments, get_arm
 from digestlab.experiments.plan import plan_of
@@ -15,27 +15,27 @@ from digestlab.mail.notices import alert_admins
 from digestlab.metrics.definitions import get_metric
 from digestlab.metrics.registry import MARGINS
 from digestlab.results.figures import Results
-from digestlab.results.snapshots import is_fresh, last_snapshot, take_snapshot
+from digestlab.results.snapshots import current_verdict, standing_results
 from digestlab.settings import current_settings
 from digestlab_analysis import Decision, GuardrailStatus
 
 
 def watch_experiments(session: Session) -> None:
-    """Count again wherever something has happened, or clicks or unsubscribes may still come in."""
     for experiment in session.scalars(all_experiments().where(Experiment.started_at.is_not(None))).all():
         with isolated(session, f"Watching the experiment {experiment.key}"):
-            results = last_snapshot(session, experiment)
-            running = experiment.state is ExperimentState.RUNNING
-            if results is None or ((running or results.provisional) and not is_fresh(results.counted_at)):
-                results = take_snapshot(session, experiment)
+            results = standing_results(session, experiment)
             _alert(session, experiment, results)
-            _act(session, experiment, results)
+            actor = current_actor()
+            try:
+                act_as("plan")
+                _act(session, experiment, results)
+            finally:
+                act_as(actor)
 
 
 def _act(session: Session, experiment: Experiment, results: Results) -> None:
     """What the plan says is to be done unattended."""
-    plan, verdict = plan_of(experiment), results.verdict
-    act_as("plan")
+    plan = plan_of(experiment)
     for guardrail in results.guardrails if plan.auto_drop else ():
         arm, reason = get_arm(experiment, guardrail.arm), f"It breached the guardrail on {guardrail.name}."
         if guardrail.status is not GuardrailStatus.BREACHED or arm.dropped_at or experiment.stopped_at:
@@ -43,11 +43,14 @@ def _act(session: Session, experiment: Experiment, results: Results) -> None:
         if len(experiment.live_arms) > 2:
             lifecycle.drop(session, arm, reason)
         else:
-            lifecycle.stop(session, experiment)
+            lifecycle.stop(session, experiment, reason)
             lifecycle.announce(
                 session, experiment, f"is stopped, to end {arm.name}", f"Its users get the default. {reason}"
             )
-    if plan.auto_rollout and not experiment.stopped_at and verdict.decision is Decision.SHIP and verdict.arm:
+    if not plan.auto_rollout or experiment.stopped_at or results.verdict.decision is not Decision.SHIP:
+        return
+    verdict = current_verdict(session, experiment)  # Harm may have come in since the count.
+    if verdict.decision is Decision.SHIP and verdict.arm:
         roll_out(session, get_arm(experiment, verdict.arm), verdict)
         lifecycle.announce(
             session,
@@ -64,6 +67,7 @@ def _alert(session: Session, experiment: Experiment, results: Results) -> None:
             session, f"results {experiment.id} {about}", f"{experiment.key}: {subject}", f"{text}\n\n{link}"
         )
 
+    running = results.state is ExperimentState.RUNNING
     for guardrail in results.guardrails:
         if guardrail.status is GuardrailStatus.BREACHED:
             metric = get_metric(session, guardrail.name)
@@ -75,7 +79,7 @@ def _alert(session: Session, experiment: Experiment, results: Results) -> None:
             about, subject = f"{guardrail.name} {guardrail.arm}", f"{guardrail.arm} breaches a guardrail"
             if guardrail.arm == results.rolled_out:
                 tell(f"{about} rolled out", f"{subject}, and is the default", f"{text} Undo the rollout.")
-            elif results.state is ExperimentState.RUNNING and not plan_of(experiment).auto_drop:
+            elif running and guardrail.arm not in results.dropped and not plan_of(experiment).auto_drop:
                 tell(about, subject, f"{text} Consider stopping the experiment.")
             else:
                 tell(about, subject, text)

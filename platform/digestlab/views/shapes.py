@@ -12,6 +12,7 @@ class ViewName(StrEnum):
     DELIVERIES = "deliveries"
     ITEMS = "items"
     CONVERSIONS = "conversions"
+    EXPERIMENTS = "experiments"
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,9 @@ VIEWS = {
                 "users": int,
                 **_of(str, "kind state plan"),
                 **_of(datetime, "started_at stopped_at"),
+                **_of(str, "newsletter layer hypothesis conclusion"),
+                "dropped_at": datetime,
+                "last_send": int,
             },
         ),
         View(
@@ -85,6 +89,7 @@ VIEWS = {
                 **_of(int, "tracked items padded"),
                 "quotation": str,
                 **_FUNNEL,
+                "newsletter": str,
             },
         ),
         View(
@@ -96,7 +101,8 @@ VIEWS = {
                 **_of(str, "document_id title"),
                 "padded": int,
                 "picked_by": str,
-                **_of(int, "delivered clicked"),
+                **_of(int, "delivered clicked pinned explored"),
+                "newsletter": str,
             },
         ),
         View(
@@ -107,6 +113,15 @@ VIEWS = {
                 "converted_at": datetime,
                 "value": float,
                 "send_number": int,
+            },
+        ),
+        View(
+            ViewName.EXPERIMENTS,
+            "each experiment",
+            {
+                **_of(str, "experiment arm newsletter layer kind state hypothesis conclusion metric verdict"),
+                **_of(float, "lift lift_low lift_high"),
+                **_of(datetime, "counted_at created_at started_at stopped_at rolled_out_at"),
             },
         ),
     )

@@ -6,10 +6,15 @@ import pytest
 from sqlalchemy import inspect
 
 from digestlab import formats
+from digestlab.experiments import lifecycle
+from digestlab.experiments.holdouts import HoldoutDefinition, create_holdout
+from digestlab.experiments.lookup import get_experiment
 from digestlab.record.tables import Outcome, SendState
 from digestlab.views.shapes import VIEWS
 from tests.support.experiments import start_experiment
 from tests.support.factories import make_documents, make_users, saved
+from tests.support.metrics import convert
+from tests.support.results import audience, record_layered_send, record_send, wait
 from tests.support.sends import make_deliveries, make_send
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "views.md").read_text("utf-8")
@@ -104,3 +109,71 @@ def test_no_view_holds_an_address_even_when_it_is_the_id(session):
     assert set(read(session, "deliveries")["user_id"]) == {f"#{users[0].id}", "plain0"}
     for name in VIEWS:
         assert "@" not in read(session, name).to_csv()
+
+
+def test_an_email_is_under_each_of_its_experiments_and_under_no_holdout(session, cli):
+    make_documents(session, list("abcde"))
+    make_users(session, 100)
+    holdout = create_holdout(session, HoldoutDefinition(key="h1", share=0.2))
+    lists = start_experiment(session, "lists", sends=1)
+    arms = ("--arm", "control=default", "--arm", "b=default", "--set", "b.email.subject=New")
+    cli("experiment", "create", "subject", *arms, "--layer", "words", "--hypothesis", "It helps")
+    cli("experiment", "start", "subject")
+    layers = [holdout, lists, get_experiment(session, "subject")]
+    record_layered_send(session, layers, lambda _, first, second: 0.9 if first else 0.1)
+    wait()
+    listed = {each["key"]: each for each in cli.json("experiment", "list")}
+
+    def rows(view):
+        return pd.read_sql(f"SELECT * FROM report_{view}", session.connection()).fillna({"experiment": ""})
+
+    assert rows("deliveries")["experiment"].value_counts().to_dict() == {"lists": 80, "subject": 80, "": 20}
+    for view in ("users", "arm_sends", "deliveries", "items"):
+        clicks = rows(view).groupby("experiment")["clicked"].sum().drop("", errors="ignore")
+        assert clicks.to_dict() == {"lists": 40, "subject": 40}
+    arms = rows("arms").set_index("experiment")
+    assert set(arms.index) == {"lists", "subject"}
+    assert arms.loc["subject", ["layer", "hypothesis"]].values.tolist() == [["words", "It helps"]] * 2
+    assert arms.loc["subject", "recommender"].isna().all()
+    found = rows("experiments").set_index("experiment")
+    assert found["verdict"].to_dict() == {"lists": "ship", "subject": "wait"}
+    assert found.loc["lists", "lift"] == listed["lists"]["headline"]["lift"] == pytest.approx(8)
+    assert found.loc["lists", "lift_low"] == pytest.approx(listed["lists"]["headline"]["lift_ci"][0])
+    assert "other +800.0%" in cli("experiment", "list").stdout
+    assert "lists,other,default" in cli("export", "experiments").stdout
+
+
+def test_padding_is_the_last_of_the_items_neither_pinned_nor_random(session):
+    documents, send = make_documents(session, list("abcdef")), make_send(session)
+    (email,) = make_deliveries(
+        session, send, make_users(session, 1), documents, padded=2, pinned=0b100001, explored=3
+    )
+
+    items = pd.read_sql("SELECT * FROM report_items ORDER BY position", session.connection())
+
+    places = [items.index[items[name] == 1].tolist() for name in ("padded", "pinned", "explored")]
+    assert places == [[2, 4], [0, 5], [3]]
+    assert email.padded_places == places[0]
+
+
+def test_a_dropped_arm_ends_at_its_last_send(session):
+    make_users(session, 9)
+    three = start_experiment(session, arms=("control=popular", "b=random", "c=syntactic"))
+    users = audience(session, three).assign(clicks=0)
+    for live in (3, 2):
+        record_send(session, three, users[users["arm"] < live])
+        convert(session, users["user_id"])
+        wait()
+        if live == 3:
+            lifecycle.drop(session, three.arms[2])
+
+    def rows(view):
+        return pd.read_sql(f"SELECT * FROM report_{view}", session.connection()).groupby("arm")
+
+    for view, column in (
+        ("users", "counted_sends"),
+        ("arm_sends", "send_number"),
+        ("conversions", "send_number"),
+    ):
+        assert rows(view)[column].max().to_dict() == {"control": 2, "b": 2, "c": 1}
+    assert rows("arms")["last_send"].max().dropna().to_dict() == {"c": 1}

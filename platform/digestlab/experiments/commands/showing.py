@@ -13,6 +13,7 @@ from digestlab.experiments.summaries import plan_facts
 from digestlab.experiments.tables import Assignment, Experiment
 from digestlab.files.writers import stream_csv
 from digestlab.newsletters.tables import DEFAULT_KEY
+from digestlab.results.listings import listed
 from digestlab.terminal import json_option, print_json, print_table, warn
 
 
@@ -22,20 +23,26 @@ def list_experiments(as_json: bool) -> None:
     """List the experiments, newest first."""
     session = current_session()
     experiments = session.scalars(all_experiments().order_by(Experiment.id.desc())).all()
+    found = [listed(session, experiment, patient=True) for experiment in experiments]
     if as_json:
-        return print_json([describe(session, experiment) for experiment in experiments])
+        return print_json(found)
     rows = [
         (
             one.key,
             one.kind,
             one.state,
             ", ".join(arm.name for arm in one.arms),
-            formats.number(one.users),
+            formats.number(sum(arm.users for arm in one.arms)),
             formats.day(one.started_at),
+            formats.day(one.stopped_at),
+            one.verdict.decision if one.verdict else "",
+            f"{one.headline.arm} {formats.lift(one.headline.lift)}" if one.headline else "",
         )
-        for one in experiments
+        for one in found
     ]
-    return print_table(["Experiment", "Kind", "State", "Arms", "Users", "Started"], rows)
+    return print_table(
+        ["Experiment", "Kind", "State", "Arms", "Users", "Started", "Stopped", "Verdict", "Lift"], rows
+    )
 
 
 @click.command()

@@ -18,7 +18,8 @@ from digestlab.experiments.routing import default_treatment, rollout_of, rollout
 from digestlab.experiments.summaries import plan_facts
 from digestlab.experiments.tables import Experiment
 from digestlab.experiments.tasks import launch
-from digestlab.results.snapshots import current_verdict, known_verdict, quick_verdict, roll_out_arm
+from digestlab.results.listings import listed
+from digestlab.results.snapshots import current_verdict, quick_verdict, roll_out_arm
 from digestlab.sending.set_up import require_sendable_arms
 from digestlab.web.paging import page_of
 from digestlab_analysis import Decision, Verdict
@@ -33,7 +34,7 @@ def index() -> str:
     return render_template(
         "experiments/index.html",
         page=page,
-        verdicts={experiment.key: known_verdict(session, experiment) for experiment in page.items},
+        findings={experiment.key: listed(session, experiment) for experiment in page.items},
         default=default_treatment(session),
         rollouts=rollouts_in_force(session),
     )
