@@ -8,7 +8,6 @@ from digestlab.experiments import drafts, holdouts, lifecycle, rollouts
 from digestlab.experiments.changes import LONGEST_REASON, require_unstarted
 from digestlab.experiments.check import Check, last_check
 from digestlab.experiments.definition import MOST_ARMS, ArmDefinition, Definition, Name, Note
-from digestlab.experiments.description import ExperimentDescription, describe
 from digestlab.experiments.holdouts import HoldoutDefinition, HoldoutDescription
 from digestlab.experiments.lookup import all_experiments, assignments_of, get_arm, get_experiment
 from digestlab.experiments.plan import Plan, plan_of
@@ -133,19 +132,19 @@ def index(query_data: PageQuery) -> ExperimentPage:
 
 @api.post("/experiments")
 @api.input(Definition)
-@api.output(ExperimentDescription, status_code=201)
-def create(json_data: Definition) -> ExperimentDescription:
+@api.output(ListedExperiment, status_code=201)
+def create(json_data: Definition) -> ListedExperiment:
     """Create an experiment, as a draft."""
     session = current_session()
-    return describe(session, drafts.create_experiment(session, json_data))
+    return listed(session, drafts.create_experiment(session, json_data))
 
 
 @api.get("/experiments/<key>")
-@api.output(ExperimentDescription)
-def show(key: str) -> ExperimentDescription:
+@api.output(ListedExperiment)
+def show(key: str) -> ListedExperiment:
     """Read an experiment's arms, plan and state."""
     session = current_session()
-    return describe(session, get_experiment(session, key))
+    return listed(session, get_experiment(session, key))
 
 
 @api.delete("/experiments/<key>")
@@ -159,28 +158,28 @@ def delete(key: str) -> str:
 
 @api.put("/experiments/<key>/plan")
 @api.input(Plan)
-@api.output(ExperimentDescription)
-def replace_plan(key: str, json_data: Plan) -> ExperimentDescription:
+@api.output(ListedExperiment)
+def replace_plan(key: str, json_data: Plan) -> ListedExperiment:
     """Replace the plan, up to the start.
 
     Another audience, share, covariate or segment discards the groups.
     """
     session = current_session()
     drafts.change_draft(session, get_experiment(session, key), json_data)
-    return describe(session, get_experiment(session, key))
+    return listed(session, get_experiment(session, key))
 
 
 @api.put("/experiments/<key>/arms")
 @api.input(ArmsIn)
-@api.output(ExperimentDescription)
-def replace_arms(key: str, json_data: ArmsIn) -> ExperimentDescription:
+@api.output(ListedExperiment)
+def replace_arms(key: str, json_data: ArmsIn) -> ListedExperiment:
     """Replace the arms, up to the start.
 
     Another split discards the groups.
     """
     session = current_session()
     drafts.change_draft(session, get_experiment(session, key), arms=json_data.arms)
-    return describe(session, get_experiment(session, key))
+    return listed(session, get_experiment(session, key))
 
 
 @api.get("/experiments/<key>/outlook")
@@ -266,47 +265,47 @@ def start(key: str, json_data: StartIn) -> JobOut:
 
 
 @api.post("/experiments/<key>/stop")
-@api.output(ExperimentDescription)
-def stop(key: str) -> ExperimentDescription:
+@api.output(ListedExperiment)
+def stop(key: str) -> ListedExperiment:
     """Free the users. Open attribution windows go on counting."""
     session = current_session()
     experiment = get_experiment(session, key)
     lifecycle.stop(session, experiment)
-    return describe(session, experiment)
+    return listed(session, experiment)
 
 
 @api.post("/experiments/<key>/rollout")
 @api.input(RolloutIn)
-@api.output(ExperimentDescription)
-def roll_out(key: str, json_data: RolloutIn) -> ExperimentDescription:
+@api.output(ListedExperiment)
+def roll_out(key: str, json_data: RolloutIn) -> ListedExperiment:
     """Make an arm the default, and stop the experiment."""
     session = current_session()
     roll_out_arm(session, key, json_data.arm, json_data.reason, json_data.parts)
-    return describe(session, get_experiment(session, key))
+    return listed(session, get_experiment(session, key))
 
 
 @api.delete("/experiments/<key>/rollout")
 @api.input(PartsQuery, location="query")
-@api.output(ExperimentDescription)
-def undo_rollout(key: str, query_data: PartsQuery) -> ExperimentDescription:
+@api.output(ListedExperiment)
+def undo_rollout(key: str, query_data: PartsQuery) -> ListedExperiment:
     """Bring back the default from before this experiment's rollout."""
     session = current_session()
     experiment = get_experiment(session, key)
     rollouts.undo_rollout(session, experiment, [query_data.part] if query_data.part else [])
-    return describe(session, experiment)
+    return listed(session, experiment)
 
 
 @api.patch("/experiments/<key>")
 @api.input(DetailsIn)
-@api.output(ExperimentDescription)
-def change_details(key: str, json_data: DetailsIn) -> ExperimentDescription:
+@api.output(ListedExperiment)
+def change_details(key: str, json_data: DetailsIn) -> ListedExperiment:
     """Write the hypothesis or the conclusion, or change the layer."""
     session = current_session()
     experiment = get_experiment(session, key)
     lifecycle.write_notes(session, experiment, json_data.hypothesis, json_data.conclusion)
     if json_data.layer is not None:
         drafts.move_to_layer(session, experiment, json_data.layer or None)
-    return describe(session, experiment)
+    return listed(session, experiment)
 
 
 @api.post("/experiments/<key>/ramp")
@@ -320,13 +319,13 @@ def ramp(key: str, json_data: RampIn) -> JobOut:
 
 @api.post("/experiments/<key>/drop")
 @api.input(DropIn)
-@api.output(ExperimentDescription)
-def drop(key: str, json_data: DropIn) -> ExperimentDescription:
+@api.output(ListedExperiment)
+def drop(key: str, json_data: DropIn) -> ListedExperiment:
     """End one arm. Its users get the default."""
     session = current_session()
     experiment = get_experiment(session, key)
     lifecycle.drop(session, get_arm(experiment, json_data.arm), json_data.reason)
-    return describe(session, experiment)
+    return listed(session, experiment)
 
 
 @api.get("/experiments/<key>/file")
@@ -338,8 +337,8 @@ def show_plan_file(key: str) -> PlanFile:
 
 @api.post("/plan-files")
 @api.input(PlanFile)
-@api.output(ExperimentDescription, status_code=201)
-def create_from_file(json_data: PlanFile) -> ExperimentDescription:
+@api.output(ListedExperiment, status_code=201)
+def create_from_file(json_data: PlanFile) -> ListedExperiment:
     """Create an experiment, as a draft, from TOML."""
     session = current_session()
     return describe(

@@ -1,4 +1,4 @@
-"""An experiment in a list, with what it has found."""
+"""An experiment as commands and the API show it, with what it has found."""
 
 from sqlalchemy.orm import Session
 

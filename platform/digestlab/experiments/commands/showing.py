@@ -7,7 +7,6 @@ from sqlalchemy import Select
 
 from digestlab import formats
 from digestlab.database import current_session
-from digestlab.experiments.description import describe
 from digestlab.experiments.lookup import all_experiments, assignments_of, get_experiment
 from digestlab.experiments.summaries import plan_facts
 from digestlab.experiments.tables import Assignment, Experiment
@@ -54,7 +53,7 @@ def show(key: str, as_json: bool) -> None:
 
 
 def print_experiment(experiment: Experiment, as_json: bool) -> None:
-    described = describe(current_session(), experiment)
+    described = listed(current_session(), experiment)
     for warning in described.warnings:
         warn(warning)
     if as_json:
