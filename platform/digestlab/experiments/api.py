@@ -341,7 +341,7 @@ def show_plan_file(key: str) -> PlanFile:
 def create_from_file(json_data: PlanFile) -> ListedExperiment:
     """Create an experiment, as a draft, from TOML."""
     session = current_session()
-    return describe(
+    return listed(
         session, drafts.create_experiment(session, from_toml(json_data.toml.encode(errors="replace")))
     )
 
