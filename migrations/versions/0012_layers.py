@@ -1,4 +1,4 @@
-"""Layers, holdouts and dropped arms, the treatment that each email got, and what an experiment was for."""
+"""Layers, holdouts, dropped arms, each email's treatment, experiments' notes, and the tallies of sends."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -21,6 +21,20 @@ def upgrade() -> None:
         "route_arms",
         sa.Column("arm_id", sa.Integer(), sa.ForeignKey("arms.id"), primary_key=True),
         sa.Column("route_id", sa.Integer(), sa.ForeignKey("routes.id"), primary_key=True),
+    )
+    op.create_table(
+        "send_tallies",
+        sa.Column("send_id", sa.Integer(), sa.ForeignKey("sends.id"), primary_key=True),
+        sa.Column("counted_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("counts", JSON, nullable=False),
+    )
+    op.create_table(
+        "document_tallies",
+        sa.Column("send_id", sa.Integer(), sa.ForeignKey("send_tallies.send_id"), primary_key=True),
+        sa.Column("document_id", sa.Integer(), primary_key=True),
+        sa.Column("shown", sa.Integer(), nullable=False),
+        sa.Column("clicks", sa.Integer(), nullable=False),
+        sa.Column("expected", sa.Double(), nullable=False),
     )
     added = {
         "experiments": [sa.Column(name, sa.Text()) for name in ("layer", "hypothesis", "conclusion")],

@@ -31,6 +31,7 @@ COMMANDS: dict[str, tuple[str, ...]] = {
     "metric": ("metrics.commands:metric",),
     "newsletter": ("newsletters.commands:newsletter",),
     "operator": ("operators.commands:operator",),
+    "programme": ("programme.commands:programme",),
     "quotes": ("quotations.commands:quotes",),
     "recommend": ("recommending.commands:recommend",),
     "rule": ("newsletters.commands:rule",),

@@ -30,6 +30,7 @@ FEATURES = (
     "operators",
     "preferences",
     "privacy",
+    "programme",
     "quotations",
     "recommending",
     "record",

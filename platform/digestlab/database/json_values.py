@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import (
     ColumnElement,
     FromClause,
+    Integer,
     Text,
     bindparam,
     cast,
@@ -33,3 +34,14 @@ def json_rows(session: Session, parameter: str, **columns: TypeEngine[Any]) -> F
     row = func.json_each(text).table_valued("value").c.value
     values = (func.json_extract(row, f"$.{name}", type_=kind).label(name) for name, kind in columns.items())
     return select(*values).subquery()
+
+
+def list_elements(
+    session: Session, integers: Any
+) -> tuple[FromClause, ColumnElement[int], ColumnElement[int]]:
+    """For a column of lists: rows to join to its table, and of each row its place, from 0, and its value."""
+    if is_postgresql(session):
+        rows = func.unnest(integers).table_valued("value", with_ordinality="number").render_derived()
+        return rows, cast(rows.c.number, Integer) - 1, cast(rows.c.value, Integer)
+    rows = func.json_each(integers).table_valued("key", "value")
+    return rows, cast(rows.c.key, Integer), cast(rows.c.value, Integer)

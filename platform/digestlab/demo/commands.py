@@ -36,14 +36,7 @@ def demo(port: int, users: int) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with _listen(port) as listener, tempfile.TemporaryDirectory(prefix="digestlab-demo-") as home:
         port = listener.getsockname()[1]
-        settings = Settings.model_validate(
-            {
-                "home": Path(home),
-                "base_url": f"http://{HOST}:{port}",
-                "encoder": {"model": SMALL_ENCODER},
-                "digest": {"items": 5},
-            }
-        )
+        settings = demo_settings(Path(home), port)
         app, password = create_app(settings), secrets.token_urlsafe(9)
         app.config["SIMULATED"] = True
         _fill(app, users, password)
@@ -51,6 +44,17 @@ def demo(port: int, users: int) -> None:
         click.echo(f"\nThe demo is at {settings.base_url}\nLog in as {ADMIN} with the password {password}")
         click.echo("Its users and their clicks are simulated. Ctrl-C stops it and deletes its data.")
         make_server(HOST, port, app, threaded=True, fd=listener.fileno()).serve_forever()
+
+
+def demo_settings(home: Path, port: int) -> Settings:
+    return Settings.model_validate(
+        {
+            "home": home,
+            "base_url": f"http://{HOST}:{port}",
+            "encoder": {"model": SMALL_ENCODER},
+            "digest": {"items": 5},
+        }
+    )
 
 
 def _listen(port: int) -> socket.socket:

@@ -1,36 +1,39 @@
 """The simulated readers' mail client: it shows them what is in an email, and nothing more."""
 
+import re
 from email import message_from_bytes
 from email.header import decode_header, make_header
 from email.utils import parseaddr
-from html.parser import HTMLParser
 from typing import cast
 
 from digestlab.demo.readers import Item, Letter
+from digestlab.mail.mime import Content
+
+# A numbered title, the lines under it, and the first that is a link.
+_ITEM = re.compile(r"^\d+\. (.+)\n(?:.*\n)*?(http\S+)$", re.MULTILINE)
+_LINK = re.compile(r"http\S+")
+_PIXEL = re.compile(r'<img src="([^"]+)" width="1"')
 
 
-def read_letter(raw: bytes) -> Letter:
-    message, page = message_from_bytes(raw), _Page()  # The older policy parses several times faster.
-    html = next(part for part in message.walk() if part.get_content_subtype() == "html")
-    page.feed(cast(bytes, html.get_payload(decode=True)).decode())
+def open_envelope(raw: bytes) -> tuple[str, Content]:
+    """Whom it is to, and what it says."""
+    message = message_from_bytes(raw)  # The older policy parses several times faster.
+    text, html = (
+        cast(bytes, part.get_payload(decode=True)).decode().replace("\r\n", "\n")
+        for part in message.walk()
+        if not part.is_multipart()
+    )
     subject = " ".join(str(make_header(decode_header(message["Subject"]))).split())
-    *items, unsubscribe = page.links
-    return Letter(parseaddr(message["To"])[1], subject, items, page.image, unsubscribe.url)
+    return parseaddr(message["To"])[1], Content(subject, text, html)
 
 
-class _Page(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.links: list[Item] = []
-        self.image: str | None = None
-        self._href: str | None = None
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._href = dict(attrs).get("href")
-        if tag == "img":
-            self.image = dict(attrs)["src"]
-
-    def handle_data(self, data: str) -> None:
-        if self._href:
-            self.links.append(Item(data, self._href))
-            self._href = None
+def read_letter(content: Content) -> Letter:
+    items = list(_ITEM.finditer(content.text))
+    foot, pixel = content.text[items[-1].end() :], _PIXEL.search(content.html)
+    return Letter(
+        content.subject,
+        [Item(*item.groups()) for item in items],
+        foot,
+        pixel[1] if pixel else None,
+        _LINK.findall(foot)[-1],
+    )

@@ -1,5 +1,7 @@
 """Simulated readers. Each decides from their hidden interests and what an email says, and knows no arm."""
 
+import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -7,6 +9,10 @@ from random import Random
 
 BROWSER = "Mozilla/5.0 (Windows NT 10.0; Win64; x64; rv:140.0) Gecko/20100101 Firefox/140.0"
 APPLE_PROXY = "Mozilla/5.0"
+FIRST_NAMES = {"en": ["Alex", "Jordan", "Morgan", "Robin"], "fr": ["Camille", "Dominique", "Maxime", "Sacha"]}
+# The share of a reader's attention that outlasts each item.
+STAMINA = 0.85
+_PRICE = re.compile(r"€(\d+)|(\d+)\s€")
 
 
 @dataclass(frozen=True)
@@ -17,11 +23,11 @@ class Item:
 
 @dataclass(frozen=True)
 class Letter:
-    """What a person sees of an email, and where it leads."""
+    """What a person sees of an email, and where it leads. `foot` is all that follows the items."""
 
-    recipient: str
     subject: str
     items: Sequence[Item]
+    foot: str
     pixel_url: str | None
     unsubscribe_url: str
 
@@ -35,8 +41,36 @@ class Visit:
 
 
 @dataclass(frozen=True)
+class Purchase:
+    user_id: str
+    converted_at: datetime
+    value: float
+    name: str = "purchase"
+
+
+@dataclass(frozen=True)
+class Chances:
+    """What a reader may do with one email. All but `opening` are given that they open it."""
+
+    opening: float
+    clicks: Sequence[float]
+    buying: float
+    price: float
+
+    @property
+    def any_click(self) -> float:
+        return self.opening * (1 - math.prod(1 - chance for chance in self.clicks))
+
+    @property
+    def revenue(self) -> float:
+        return self.opening * self.buying * self.price
+
+
+@dataclass(frozen=True)
 class Reader:
     user_id: str
+    first_name: str
+    language: str
     interests: frozenset[str]
     # From 0 to 1: how much they care for digests at all.
     keenness: float
@@ -47,48 +81,62 @@ class Reader:
     def email(self) -> str:
         return f"{self.user_id}@example.org"
 
-    def opens(self, subject_is_of_interest: bool, random: Random) -> bool:
-        return random.random() < self.keenness * (1 if subject_is_of_interest else 0.6)
+    def chance_of_opening(self, subject_is_of_interest: bool, is_greeted: bool = False) -> float:
+        return self.keenness * (0.8 if subject_is_of_interest else 0.5) * (1.25 if is_greeted else 1)
 
-    def clicks(self, topics: Sequence[str], random: Random) -> list[int]:
-        """The places in an opened email that they click. Attention fades down the page."""
+    def chances_of_clicks(self, topics: Sequence[str]) -> list[float]:
         return [
-            place
+            self.keenness * STAMINA**place * (0.45 if topic in self.interests else 0.03)
             for place, topic in enumerate(topics)
-            if random.random() < self.keenness * 0.85**place * (0.35 if topic in self.interests else 0.01)
         ]
 
-    def visits(
+    def chances(self, letter: Letter, topic_of: Mapping[str, str]) -> Chances:
+        """An offer at the foot is seen only by those who get that far."""
+        named = {topic_of[item.title] for item in letter.items if item.title[:30] in letter.subject}
+        offer = _PRICE.search(letter.foot)
+        return Chances(
+            self.chance_of_opening(bool(named & self.interests), self.first_name in letter.subject),
+            self.chances_of_clicks([topic_of[item.title] for item in letter.items]),
+            0.5 * STAMINA ** len(letter.items) if offer else 0,
+            float(offer[1] or offer[2]) if offer else 0,
+        )
+
+    def doings(
         self, letter: Letter, topic_of: Mapping[str, str], sent_at: datetime, random: Random
-    ) -> Iterator[Visit]:
-        """Every request that follows one email, by the reader and by the machines around them."""
+    ) -> Iterator[Visit | Purchase]:
+        """All that follows one email within a day, by the reader and by the machines around them."""
         if self.is_behind_a_scanner:
             for place, item in enumerate(letter.items):
                 yield Visit(sent_at + timedelta(seconds=50 + place / 10), item.url)
         if self.uses_apple_mail and letter.pixel_url:
             yield Visit(sent_at + timedelta(minutes=random.uniform(1, 30)), letter.pixel_url, APPLE_PROXY)
-        topics = [topic_of[item.title] for item in letter.items]
-        named = {topic_of[item.title] for item in letter.items if item.title in letter.subject}
-        if not self.opens(bool(named & self.interests), random):
+        chances = self.chances(letter, topic_of)
+        if random.random() >= chances.opening:
             return
-        at = sent_at + timedelta(hours=random.triangular(0.5, 60, 1))
+        at = sent_at + timedelta(hours=random.triangular(0.5, 22, 1))
         if letter.pixel_url and not self.uses_apple_mail:
             yield Visit(at, letter.pixel_url)
-        for place in self.clicks(topics, random):
-            at += timedelta(seconds=random.uniform(15, 240))
-            yield Visit(at, letter.items[place].url)
+        for item, chance in zip(letter.items, chances.clicks, strict=True):
+            if random.random() < chance:
+                at += timedelta(seconds=random.uniform(15, 240))
+                yield Visit(at, item.url)
+        if random.random() < chances.buying:
+            yield Purchase(self.user_id, at + timedelta(minutes=5), chances.price)
         if random.random() < 0.002:
             yield Visit(at + timedelta(minutes=1), letter.unsubscribe_url, method="POST")
 
 
-def invent_readers(count: int, topics: Sequence[str], random: Random) -> list[Reader]:
+def invent_readers(count: int, topics: Mapping[str, Sequence[str]], random: Random) -> list[Reader]:
+    """`topics` are those of each language. One reader in five is French."""
     return [
         Reader(
             user_id=f"simulated-{number:04}",
-            interests=frozenset(random.sample(topics, random.choice([1, 1, 2]))),
+            first_name=random.choice(FIRST_NAMES[language]),
+            language=language,
+            interests=frozenset(random.sample(topics[language], random.choice([1, 1, 2]))),
             keenness=random.betavariate(1.2, 1.6),
             uses_apple_mail=random.random() < 0.15,
             is_behind_a_scanner=random.random() < 0.02,
         )
-        for number in range(1, count + 1)
+        for number, language in enumerate(random.choices(["en", "fr"], [4, 1], k=count), 1)
     ]

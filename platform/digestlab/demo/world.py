@@ -1,54 +1,75 @@
-"""A week of the demo: a real send on a simulated clock, then the readers' requests to the real routes."""
+"""Time in the demo: real sends on a simulated clock, then the readers' requests to the real routes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import Context
-from datetime import datetime, timedelta
+from datetime import datetime
 from random import Random
 
+import pandas as pd
 from flask import current_app
 from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.demo.corpus import MadeUpDocument
-from digestlab.demo.inbox import read_letter
-from digestlab.demo.readers import Reader, Visit
+from digestlab.demo.inbox import open_envelope, read_letter
+from digestlab.demo.past import import_frame
+from digestlab.demo.readers import Purchase, Reader, Visit
 from digestlab.mail.outbox import outbox_folder
+from digestlab.metrics.importers import CONVERSIONS
+from digestlab.newsletters.tables import Newsletter
 from digestlab.progress import Progress
 from digestlab.sending.dispatch.driver import run_send
 from digestlab.tracking.outcomes import settle
 
+Witness = Callable[["World", Newsletter, str], None]
+"""Is shown each send, by its newsletter and its name, just before it is made."""
+
 
 class World:
     def __init__(
-        self, readers: Sequence[Reader], corpus: Sequence[MadeUpDocument], start: datetime, seed: int
+        self,
+        session: Session,
+        readers: Sequence[Reader],
+        corpus: Sequence[MadeUpDocument],
+        seed: int,
+        progress: Progress,
+        witness: Witness | None,
     ) -> None:
-        self._readers = {reader.email: reader for reader in readers}
-        self._topic_of = {document.title: document.topic for document in corpus}
-        self._seed = seed
+        self.readers = {reader.email: reader for reader in readers}
+        self.topic_of = {document.title: document.topic for document in corpus}
+        self._session, self._seed, self._progress, self._witness = session, seed, progress, witness
         self._client = current_app.test_client(use_cookies=False)
-        clock.stop_at(start)
+        self._sends = 0
+        self._visits: list[Visit] = []
+        self._purchases: list[Purchase] = []
 
-    def live_a_week(self, session: Session, progress: Progress, until: datetime) -> None:
-        """Send now, and move the clock on by a week, but no further than `until`."""
-        sent_at = clock.now()
-        key, end = f"{sent_at:%G-w%V}", min(sent_at + timedelta(weeks=1), until)
-        progress(f"Sending {key} to the outbox")
-        run_send(session, key, None)
-        visits = sorted(visit for visit in self._visits(key, sent_at) if visit.at < end)
+    def send(self, newsletter: Newsletter, key: str) -> None:
+        """Mail it now. What the readers make of it happens as time passes."""
+        if self._witness:
+            self._witness(self, newsletter, key)
+        self._progress(f"Sending {key} to the outbox")
+        run_send(self._session, key, None, newsletter=newsletter)
+        self._sends += 1
+        for path in outbox_folder(key).glob("*.eml"):
+            address, content = open_envelope(path.read_bytes())
+            # The outbox has no order, so each email gets dice of its own.
+            dice = Random(f"{self._seed} {address} {self._sends}")
+            for doing in self.readers[address].doings(read_letter(content), self.topic_of, clock.now(), dice):
+                self._visits.append(doing) if isinstance(doing, Visit) else self._purchases.append(doing)
+
+    def live_until(self, end: datetime) -> None:
+        visits = sorted(visit for visit in self._visits if visit.at < end)
+        stage = f"Simulated readers read their mail, until {end:%Y-%m-%d %H:%M}"
         for done, visit in enumerate(visits):
-            progress(f"Simulated readers open {key}", done, len(visits))
+            self._progress(stage, done, len(visits))
             clock.stop_at(visit.at)
             Context().run(self._request, visit)  # In its own context, a request has its own session.
         clock.stop_at(end)
-        settle(session)
+        settle(self._session)
+        if purchases := [purchase for purchase in self._purchases if purchase.converted_at < end]:
+            import_frame(self._session, CONVERSIONS, pd.DataFrame(purchases))
+        self._visits = [visit for visit in self._visits if visit.at >= end]
+        self._purchases = [purchase for purchase in self._purchases if purchase.converted_at >= end]
 
     def _request(self, visit: Visit) -> None:
         self._client.open(visit.url, method=visit.method, headers={"User-Agent": visit.user_agent})
-
-    def _visits(self, key: str, sent_at: datetime) -> Iterator[Visit]:
-        for path in outbox_folder(key).glob("*.eml"):
-            letter = read_letter(path.read_bytes())
-            reader = self._readers[letter.recipient]
-            # The outbox has no order, so each email gets dice of its own.
-            dice = Random(f"{self._seed} {reader.user_id} {key}")
-            yield from reader.visits(letter, self._topic_of, sent_at, dice)

@@ -1,7 +1,7 @@
 """Plots as inline SVG, coloured by the stylesheet. They need no script, so a saved report has them too."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from flask import get_template_attribute
@@ -67,10 +67,16 @@ def bar_plot(title: str, rows: Sequence[Estimate], show: Formatter = formats.per
 
 
 def line_plot(
-    title: str, labels: Sequence[str], series: Sequence[Series], show: Formatter = formats.percent
+    title: str,
+    labels: Sequence[str],
+    series: Sequence[Series],
+    show: Formatter = formats.percent,
+    marks: Mapping[int, str] | None = None,
 ) -> Markup:
-    """Up to six lines over evenly spaced `labels`, of which a few are printed."""
+    """Up to six lines over evenly spaced `labels`, of which a few are printed. `marks` go by index."""
     axis = Axis.covering([value for line in series for value in line.values])
     across = [round(100 * (index + 0.5) / len(labels), 2) for index in range(len(labels))]
     printed = range(0, len(labels), max(math.ceil(len(labels) / 4), 1))
-    return get_template_attribute("plots.html", "lines")(title, labels, series, axis, show, across, printed)
+    return get_template_attribute("plots.html", "lines")(
+        title, labels, series, axis, show, across, printed, marks or {}
+    )

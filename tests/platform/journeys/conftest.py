@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from digestlab.demo.corpus import write_corpus
+from digestlab.demo.corpus import topics_by_language, write_corpus
 from digestlab.demo.past import past_files
 from digestlab.demo.readers import invent_readers
 from tests.support.postgresql import free_port
@@ -28,7 +28,7 @@ def team_files(tmp_path):
     """A folder with users.csv, documents.csv, reads.csv and history.csv of 120 simulated users."""
     random, now = Random(0), datetime.now(UTC).replace(microsecond=0)
     corpus = write_corpus(now - timedelta(weeks=3), 3, random)
-    readers = invent_readers(120, sorted({document.topic for document in corpus}), random)
+    readers = invent_readers(120, topics_by_language(corpus), random)
     for kind, frame in past_files(readers, corpus, now, random).items():
         frame.to_csv(tmp_path / f"{kind}.csv", index=False)
     return tmp_path

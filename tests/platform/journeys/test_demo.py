@@ -32,7 +32,7 @@ def walk(app, admin):
 
 def faults_of(page):
     """On a desk in daylight, then on a phone in the dark."""
-    for width, scheme in ((1280, "light"), (390, "dark")):
+    for width, scheme in ((1280, "light"), (375, "dark")):
         page.set_viewport_size({"width": width, "height": 800})
         page.emulate_media(color_scheme=scheme)
         yield from serious_findings(page)
@@ -52,15 +52,20 @@ def test_the_demo_fills_a_site_of_its_own_whose_pages_all_work(app, settings, sm
             page.goto("/")
             admin.fill(email=email, password=password)
             admin.press("Log in")
-            admin.sees(re.compile("proverbs.*running.*documents.*stopped.*keywords.*stopped", re.DOTALL))
+            admin.sees(re.compile("proverbs.*running.*subject.*documents.*keywords.*stopped", re.DOTALL))
             faults = {endpoint: list(faults_of(page)) for endpoint in walk(app, admin)}
             results = page.request.get("/api/v1/experiments/documents/results").json()
+            daily = page.request.get("/api/v1/experiments/longer-daily/results").json()
         demo.process.terminate()
         assert demo.process.wait() == 0
 
-    assert {"results.show", "audience.show", "sending.show", "quotations.show"} <= set(faults)
+    assert {"results.show", "audience.show", "sending.show", "quotations.show", "programme.show"} <= set(
+        faults
+    )
     assert [fault for found in faults.values() for fault in found] == []
     assert all(arm["clicked"] for arm in results["arms"])
     assert results["verdict"]["decision"] != "wait"
+    assert all(row["value"] for row in daily["comparisons"] if row["metric"] == "revenue")
+    assert "revenue" in [guardrail["name"] for guardrail in daily["guardrails"]]
     assert (smtp.received, cli.json("experiment", "list")) == ([], [])
     assert not list(tmp_path.glob("digestlab-demo-*"))

@@ -1,0 +1,1 @@
+"""How each newsletter does from week to week, whatever was being tested."""
