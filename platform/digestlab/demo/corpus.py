@@ -64,9 +64,9 @@ def write_corpus(first_week: datetime, weeks: int, random: Random) -> list[MadeU
             corpus.append(topic.document("article", next(numbers), title, summary, body, at, paid))
         for subject in random.sample(topic.subjects, DECISIONS_ON_A_TOPIC):
             title = topic.forms["decision"].format(subject)
-            body = random.sample(topic.sentences, len(topic.sentences) - 1)
+            lines = random.sample(topic.sentences, len(topic.sentences) - 1)
             corpus.append(
-                topic.document("decision", next(numbers), title, body[0], "\n".join(body), first_week)
+                topic.document("decision", next(numbers), title, lines[0], "\n".join(lines), first_week)
             )
     return corpus
 

@@ -73,7 +73,7 @@ def programme_of(
     sends = session.execute(query.order_by(Send.started_at, Send.id)).all()
     counted, changes = defaultdict(list), defaultdict(list)
     for send, counts in sends:
-        if counts:
+        if counts and send.started_at:
             counted[_monday(send.started_at)].append((send, counts))
     for at, change in sorted(_changes(session, newsletter), key=lambda pair: pair[0]):
         changes[_monday(at)].append(change)
