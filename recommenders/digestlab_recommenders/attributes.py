@@ -17,6 +17,7 @@ Values = frozenset[str]
 
 # A comma may be a decimal one, unless three digits follow it.
 _NUMBER = re.compile(r"[+-]?\d{1,40}(\.\d{0,40}|,\d{1,2})?", re.ASCII)
+_COLLECTIONS = (list, tuple, set, frozenset)
 
 
 def values_of(attribute: object) -> Values:
@@ -26,12 +27,13 @@ def values_of(attribute: object) -> Values:
 
 def factorise(rows: Sequence[Attributes], name: str) -> tuple[Integers, list[Values]]:
     """The distinct cells of one attribute, and for each row the index of its own."""
-    codes, cells = pd.factorize(np.array([_as_text(row.get(name)) for row in rows], dtype=object))
+    texts = [cell if isinstance(cell := row.get(name), str) else _as_text(cell) for row in rows]
+    codes, cells = pd.factorize(np.array(texts, dtype=object))
     return codes, [_split(cell) for cell in cells]
 
 
 def _as_text(attribute: object) -> str:
-    if isinstance(attribute, list | tuple | set | frozenset):
+    if isinstance(attribute, _COLLECTIONS):
         return ";".join(map(str, attribute))
     return "" if attribute is None else str(attribute)
 
