@@ -36,7 +36,7 @@ COMMANDS: dict[str, tuple[str, ...]] = {
     "recommend": ("recommending.commands:recommend",),
     "rule": ("newsletters.commands:rule",),
     "send": ("sending.commands:send",),
-    "sends": ("sending.commands:sends",),
+    "sends": ("sending.commands:sends", "scheduling.commands"),
     "serve": ("operations.commands:serve",),
     "suppressions": ("audience.commands:suppressions",),
     "user": ("privacy.commands:user",),

@@ -1,123 +1,45 @@
 from apiflask import APIBlueprint
-from pydantic import BaseModel, ConfigDict, Field, RootModel
 from sqlalchemy import Select
 
 from digestlab.database import current_session
 from digestlab.errors import NotFoundError
 from digestlab.experiments import drafts, holdouts, lifecycle, rollouts
-from digestlab.experiments.changes import LONGEST_REASON, require_unstarted
-from digestlab.experiments.check import Check, last_check
-from digestlab.experiments.definition import MOST_ARMS, ArmDefinition, Definition, Name, Note
+from digestlab.experiments.changes import require_unstarted
+from digestlab.experiments.check import last_check
+from digestlab.experiments.definition import Definition
 from digestlab.experiments.holdouts import HoldoutDefinition, HoldoutDescription
 from digestlab.experiments.lookup import all_experiments, assignments_of, get_arm, get_experiment
 from digestlab.experiments.plan import Plan, plan_of
 from digestlab.experiments.plan_files import from_toml, to_toml
-from digestlab.experiments.planner import Outlook, outlook_of
+from digestlab.experiments.planner import outlook_of
+from digestlab.experiments.shapes import (
+    ArmsIn,
+    AssignmentOut,
+    AssignmentPage,
+    CheckOut,
+    DetailsIn,
+    DropIn,
+    ExperimentPage,
+    HoldoutList,
+    OutlookOut,
+    OutlookQuery,
+    PartsQuery,
+    PlanFile,
+    RampIn,
+    ReplayQuery,
+    RolloutIn,
+    StartIn,
+)
 from digestlab.experiments.tables import Assignment, Experiment
 from digestlab.experiments.tasks import launch, launch_holdout
-from digestlab.experiments.treatments import PARTS
 from digestlab.jobs.api import JobOut, describe_job
 from digestlab.results.listings import ListedExperiment, listed
 from digestlab.results.snapshots import roll_out_arm
 from digestlab.sending.set_up import require_sendable_arms
 from digestlab.tracking.outcomes import settle
 from digestlab.web.paging import PageQuery, page_of
-from digestlab_analysis.replay import MOST_RUNS
 
 api = APIBlueprint("experiments_api", __name__, tag="Experiments")
-
-
-class ExperimentPage(BaseModel):
-    items: list[ListedExperiment]
-    next: int | None
-
-
-class AssignmentOut(BaseModel):
-    user_id: str
-    arm: str
-
-
-class AssignmentPage(BaseModel):
-    items: list[AssignmentOut]
-    next: int | None
-
-
-class CheckOut(RootModel[Check]):
-    """How alike the groups are, and whether the experiment may start."""
-
-
-class OutlookOut(RootModel[Outlook]):
-    """What the experiment can detect, and how long that takes."""
-
-
-class OutlookQuery(BaseModel):
-    lift: float = Field(0.1, gt=0, le=100, description="The relative lift to count sends for.")
-    power: float = Field(0.8, ge=0.5, lt=1)
-
-
-class ReplayQuery(BaseModel):
-    runs: int = Field(500, ge=1, le=MOST_RUNS)
-
-
-class ArmsIn(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    arms: list[ArmDefinition] = Field(min_length=2, max_length=MOST_ARMS)
-
-
-class StartIn(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    override: str | None = Field(
-        None, max_length=LONGEST_REASON, description="Why to start even if the groups are unlike."
-    )
-
-
-class RolloutIn(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    arm: Name
-    reason: str | None = Field(
-        None, max_length=LONGEST_REASON, description="Needed unless the verdict is to ship this arm."
-    )
-    parts: list[str] = Field([], description=f"Only these, of: {', '.join(PARTS)}.")
-
-
-class PartsQuery(BaseModel):
-    part: str | None = Field(None, description="Undo this part alone.")
-
-
-class RampIn(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    share: float = Field(gt=0, le=1)
-
-
-class DropIn(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    arm: Name
-    reason: Note | None = None
-
-
-class DetailsIn(BaseModel):
-    """A field that is left out, or null, stays as it is, and an empty one is cleared."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    hypothesis: Note | None = None
-    conclusion: Note | None = None
-    layer: Note | None = Field(None, description="Up to the start. Another layer discards the groups.")
-
-
-class PlanFile(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    toml: str
-
-
-class HoldoutList(BaseModel):
-    items: list[HoldoutDescription]
 
 
 @api.get("/experiments")

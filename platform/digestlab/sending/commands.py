@@ -1,6 +1,5 @@
 """`digestlab send`, and `digestlab sends …` for all that surrounds it."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -17,17 +16,15 @@ from digestlab.mail.server import has_server
 from digestlab.newsletters.lookup import get_newsletter
 from digestlab.newsletters.tables import DEFAULT_KEY, Newsletter
 from digestlab.record.sends import find_send, get_send, require_valid_key
-from digestlab.record.tables import Channel, Send, SendState
-from digestlab.scheduling import schedule
+from digestlab.record.tables import Send, SendState
 from digestlab.sending import previews
 from digestlab.sending.content.templates import copy_built_in
 from digestlab.sending.dispatch import control, driver
 from digestlab.sending.dispatch import export as exporting
 from digestlab.sending.dispatch.channels import links_are_local
-from digestlab.sending.dispatch.report import SendReport, common_errors, outline, report
-from digestlab.sending.lists.effects import RuleEffect
+from digestlab.sending.dispatch.report import SendReport, outline, report
 from digestlab.sending.lists.preparation import rehearse
-from digestlab.sending.lists.summary import ArmSummary
+from digestlab.sending.printouts import print_arms, print_report, print_rules
 from digestlab.settings import current_settings
 from digestlab.terminal import (
     as_of_option,
@@ -56,14 +53,14 @@ def send(key: str, as_of: datetime | None, dry_run: bool, newsletter_key: str | 
     if dry_run:
         _dry_run(key, get_newsletter(current_session(), newsletter_key), as_of, as_json)
         return
-    if key in sends.commands and find_send(current_session(), key) is None:
+    if key in (*sends.commands, "schedule") and find_send(current_session(), key) is None:
         raise InputError(
             f"That would mail everyone under the name “{key}”. Did you mean `digestlab sends {key}`? "
             "If not, choose another name."
         )
     with terminal_progress() as progress:
         outcome = driver.run_send(current_session(), key, as_of, progress, _named(newsletter_key))
-    _print_report(outcome, as_json)
+    print_report(outcome, as_json)
     _require_finished(outcome)
 
 
@@ -96,7 +93,7 @@ def list_sends(as_json: bool) -> None:
 def show(key: str, as_json: bool) -> None:
     """Show where a send stands."""
     outcome = report(current_session(), get_send(current_session(), key))
-    _print_report(outcome, as_json)
+    print_report(outcome, as_json)
     if outcome.reason:
         warn(outcome.reason)
 
@@ -137,7 +134,7 @@ def retry(key: str, unknown: bool, as_json: bool) -> None:
     control.retry(session, retried := get_send(session, key), unknown)
     with terminal_progress() as progress:
         driver.work_to_the_end(session, retried, progress)
-    _print_report(outcome := report(session, retried), as_json)
+    print_report(outcome := report(session, retried), as_json)
     _require_finished(outcome)
 
 
@@ -169,31 +166,6 @@ def test(
     count = previews.mail_previews(session, found, address)
     place = f"mailed to {address}" if has_server(session) else f"written to {outbox_folder(NOTICES)}"
     click.echo(f"Test emails {place}: {count}.")
-
-
-@sends.command("schedule")
-@click.argument("days", required=False)
-@click.argument("time", default="08:00")
-@click.option("--time-zone", help="Such as Europe/Paris. By default, the time_zone setting.")
-@click.option("--local", is_flag=True, help="At this time in each user's own time_zone attribute.")
-@click.option("--off", is_flag=True, help="Remove the schedule.")
-@newsletter_option
-def set_schedule(
-    days: str | None, time: str, time_zone: str | None, local: bool, off: bool, newsletter_key: str | None
-) -> None:
-    """Show the schedule, or set it: `schedule monday,thursday 08:30`, `weekdays` or `daily`."""
-    session = current_session()
-    newsletter = get_newsletter(session, newsletter_key)
-    if off:
-        schedule.clear_schedule(session, newsletter)
-    elif days:
-        schedule.set_schedule(
-            session, newsletter, days, time, time_zone or current_settings().time_zone.key, local
-        )
-    if current := schedule.current_schedule(session, newsletter):
-        click.echo(schedule.outlook(session, current))
-    else:
-        click.echo("No send is scheduled.")
 
 
 @sends.command()
@@ -258,8 +230,8 @@ def _dry_run(key: str, newsletter: Newsletter, as_of: datetime | None, as_json: 
         }
         print_json({"key": key, "dry_run": True, **figures})
         return
-    _print_arms(summary.arms)
-    _print_rules(summary.rules)
+    print_arms(summary.arms)
+    print_rules(summary.rules)
     click.echo(
         f"Dry run: {summary.recipients:,} emails, from {summary.candidates:,} candidates. Nothing was sent."
     )
@@ -270,37 +242,3 @@ def _require_finished(outcome: SendReport) -> None:
         warn(f"The rest is due from {formats.moment(outcome.waits_until)}. A worker will mail it.")
     elif outcome.state is not SendState.FINISHED:
         raise ConflictError(f"“{outcome.key}” is {outcome.state}. {outcome.reason or ''}".strip())
-
-
-def _print_report(outcome: SendReport, as_json: bool) -> None:
-    session = current_session()
-    for warning in outcome.warnings:
-        warn(warning)
-    for state, error, count in common_errors(session, get_send(session, outcome.key)):
-        warn(f"{count:,} {state}: {error}")
-    if as_json:
-        print_json(outcome)
-        return
-    _print_arms(outcome.arms)
-    _print_rules(outcome.rules)
-    counts = ", ".join(
-        f"{count:,} {state}" for state, count in outcome.deliveries if count or state == "sent"
-    )
-    click.echo(f"“{outcome.key}” is {outcome.state}: {counts}.")
-    if outcome.channel is Channel.OUTBOX:
-        click.echo(f"No mail server was set, so its emails are in {outbox_folder(outcome.key)}.")
-
-
-def _print_arms(arms: Sequence[ArmSummary]) -> None:
-    rows = [
-        (arm.label, arm.treatment, f"{arm.recipients:,}", formats.percent(arm.padded_share)) for arm in arms
-    ]
-    print_table(["Arm", "Sends", "Recipients", "Padded items"], rows)
-
-
-def _print_rules(rules: Sequence[RuleEffect]) -> None:
-    if rules:
-        rows = [
-            (rule.rule, f"{rule.users:,}", f"{rule.removed_per_user:,.1f}", rule.in_words) for rule in rules
-        ]
-        print_table(["Rule", "Users it affects", "Candidates it keeps from each", ""], rows)

@@ -1,0 +1,105 @@
+"""What the API takes and gives."""
+
+from pydantic import BaseModel, ConfigDict, Field, RootModel
+
+from digestlab.experiments.changes import LONGEST_REASON
+from digestlab.experiments.check import Check
+from digestlab.experiments.definition import MOST_ARMS, ArmDefinition, Name, Note
+from digestlab.experiments.holdouts import HoldoutDescription
+from digestlab.experiments.planner import Outlook
+from digestlab.experiments.treatments import PARTS
+from digestlab.results.listings import ListedExperiment
+from digestlab_analysis.replay import MOST_RUNS
+
+
+class ExperimentPage(BaseModel):
+    items: list[ListedExperiment]
+    next: int | None
+
+
+class AssignmentOut(BaseModel):
+    user_id: str
+    arm: str
+
+
+class AssignmentPage(BaseModel):
+    items: list[AssignmentOut]
+    next: int | None
+
+
+class CheckOut(RootModel[Check]):
+    """How alike the groups are, and whether the experiment may start."""
+
+
+class OutlookOut(RootModel[Outlook]):
+    """What the experiment can detect, and how long that takes."""
+
+
+class OutlookQuery(BaseModel):
+    lift: float = Field(0.1, gt=0, le=100, description="The relative lift to count sends for.")
+    power: float = Field(0.8, ge=0.5, lt=1)
+
+
+class ReplayQuery(BaseModel):
+    runs: int = Field(500, ge=1, le=MOST_RUNS)
+
+
+class ArmsIn(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    arms: list[ArmDefinition] = Field(min_length=2, max_length=MOST_ARMS)
+
+
+class StartIn(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    override: str | None = Field(
+        None, max_length=LONGEST_REASON, description="Why to start even if the groups are unlike."
+    )
+
+
+class RolloutIn(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    arm: Name
+    reason: str | None = Field(
+        None, max_length=LONGEST_REASON, description="Needed unless the verdict is to ship this arm."
+    )
+    parts: list[str] = Field([], description=f"Only these, of: {', '.join(PARTS)}.")
+
+
+class PartsQuery(BaseModel):
+    part: str | None = Field(None, description="Undo this part alone.")
+
+
+class RampIn(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    share: float = Field(gt=0, le=1)
+
+
+class DropIn(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    arm: Name
+    reason: Note | None = None
+
+
+class DetailsIn(BaseModel):
+    """A field that is left out, or null, stays as it is, and an empty one is cleared."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    hypothesis: Note | None = None
+    conclusion: Note | None = None
+    layer: Note | None = Field(None, description="Up to the start. Another layer discards the groups.")
+
+
+class PlanFile(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    toml: str
+
+
+class HoldoutList(BaseModel):
+    items: list[HoldoutDescription]

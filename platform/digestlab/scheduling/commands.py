@@ -1,0 +1,35 @@
+import click
+
+from digestlab.database import current_session
+from digestlab.newsletters.lookup import get_newsletter
+from digestlab.scheduling import schedule
+from digestlab.sending.commands import sends
+from digestlab.settings import current_settings
+from digestlab.terminal import (
+    newsletter_option,
+)
+
+
+@sends.command("schedule")
+@click.argument("days", required=False)
+@click.argument("time", default="08:00")
+@click.option("--time-zone", help="Such as Europe/Paris. By default, the time_zone setting.")
+@click.option("--local", is_flag=True, help="At this time in each user's own time_zone attribute.")
+@click.option("--off", is_flag=True, help="Remove the schedule.")
+@newsletter_option
+def set_schedule(
+    days: str | None, time: str, time_zone: str | None, local: bool, off: bool, newsletter_key: str | None
+) -> None:
+    """Show the schedule, or set it: `schedule monday,thursday 08:30`, `weekdays` or `daily`."""
+    session = current_session()
+    newsletter = get_newsletter(session, newsletter_key)
+    if off:
+        schedule.clear_schedule(session, newsletter)
+    elif days:
+        schedule.set_schedule(
+            session, newsletter, days, time, time_zone or current_settings().time_zone.key, local
+        )
+    if current := schedule.current_schedule(session, newsletter):
+        click.echo(schedule.outlook(session, current))
+    else:
+        click.echo("No send is scheduled.")
