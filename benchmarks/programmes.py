@@ -20,6 +20,8 @@ from digestlab_analysis import (
     interaction_p_value,
     past_engagement,
     take_look,
+    weighted_covariates,
+    weighted_totals,
 )
 
 USERS, PAST_SENDS, SENDS, WEEKS, ALPHA = 20_000, 8, 4, 26, 0.05
@@ -144,6 +146,23 @@ def holdout(readers: Readers) -> dict[str, bool]:
     }
 
 
+def stand_ins(readers: Readers) -> dict[str, bool]:
+    """One experiment follows another among the others, and its arm adds 20% and is never rolled out."""
+    rest, weeks = readers.draw((0.1, 0.9)).arms, np.arange(WEEKS)
+    tested = np.array([readers.draw(EVEN).arms for _ in range(2)])[2 * weeks // WEEKS] * rest
+    clicks = readers.clicks(1, 1 + 0.2 * tested.T, readers.dice(WEEKS)).T
+    weights = np.where(rest, 2.0 * (1 - tested), 1)
+    engagement = past_engagement(np.full(USERS, PAST_SENDS), readers.past, readers.past)
+
+    def direction(sends: int) -> int:
+        columns = weighted_totals(weights[:sends], rest, clicks[:sends], np.ones((sends, 1)))
+        covariates = weighted_covariates(weights[:sends], engagement)
+        totals = aggregate(columns | covariates, rest, ["held", "rest"])
+        return always_valid_effects(totals, Metric("clicks", *columns), sends, list(covariates))[0].direction
+
+    return {"False positive: that holdout, while +20% arms are under test": any(map(direction, weeks + 1))}
+
+
 def power(readers: Readers) -> dict[str, bool]:
     """The same dice decide the clicks alone and together, which steadies the ratio of the two powers."""
 
@@ -160,7 +179,7 @@ def power(readers: Readers) -> dict[str, bool]:
     } | found
 
 
-PROGRAMMES = {part.__name__: part for part in (overlap, ramp, drop, holdout, power)}
+PROGRAMMES = {part.__name__: part for part in (overlap, ramp, drop, holdout, power, stand_ins)}
 
 
 def shares(part: Callable[[Readers], dict[str, bool]], runs: int) -> dict[str, float]:

@@ -34,6 +34,7 @@ from digestlab_analysis.verdicts import (
     standing_looks,
     standing_preference,
 )
+from digestlab_analysis.weighting import weighted_covariates, weighted_totals
 
 __all__ = [
     "CLICK_THROUGH_RATE",
@@ -103,4 +104,6 @@ __all__ = [
     "take_looks",
     "take_secondary_look",
     "team_draft",
+    "weighted_covariates",
+    "weighted_totals",
 ]

@@ -117,3 +117,11 @@ def test_a_large_one_is_counted_in_the_background(session, holdout, admin, monke
     assert "/jobs/" in admin.get("/holdouts/h1/results").location
     recent_report(session, holdout)
     assert "No difference" in admin.get("/holdouts/h1/results").text
+
+
+def test_a_later_holdout_does_not_dilute_an_earlier_one(session, holdout):
+    ship(session, holdout)
+    later = create_holdout(session, HoldoutDefinition(key="h2", share=0.5, no_email=True))
+    send(session, [holdout, later], lambda rest, mailed: 0.2 if not rest else 0.4 * mailed)
+
+    assert holdout_report(session, holdout).comparisons[0].lift == pytest.approx(1)

@@ -11,12 +11,20 @@ from digestlab.database.blocks import fetch_arrays
 from digestlab.experiments.lineage import history_cutoff
 from digestlab.experiments.plan import plan_of
 from digestlab.experiments.tables import Assignment, Experiment
-from digestlab.metrics.registry import Metric
+from digestlab.metrics.registry import Measure, Metric
 from digestlab.metrics.sources import Emails
 from digestlab.metrics.values import as_times, past_covariates, past_values, user_values
 from digestlab.results.holdouts.periods import Period
 from digestlab.results.holdouts.weights import Weights, weigh
-from digestlab_analysis import Comparison, aggregate, always_valid_effects, compare_raw, past_engagement
+from digestlab_analysis import (
+    Comparison,
+    aggregate,
+    always_valid_effects,
+    compare_raw,
+    past_engagement,
+    weighted_covariates,
+    weighted_totals,
+)
 
 UNEVEN = "the two groups get different numbers of emails, so a figure per email would mislead"
 
@@ -27,7 +35,7 @@ def measure(
     """The `primary` metric has alpha to itself, and the others share as much again."""
     windows, names = [*period.counted.values()], [arm.name for arm in holdout.arms]
     known = ("user_id", "arm_id", "first_send", "past_delivered", "past_opened", "past_clicked")
-    entered = select(*(getattr(Assignment, name) for name in known)).order_by(Assignment.user_id)
+    entered = select(*(getattr(Assignment, name) for name in known))
     entered = entered.where(
         Assignment.experiment_id == holdout.id, Assignment.first_send <= windows[-1].number
     )
@@ -46,22 +54,23 @@ def measure(
     )
     sends = np.array([sum(first <= window.number for window in stretch) for stretch in weights.stretches])
     uneven = holdout.arms[0].treatment.frequency() != period.default.frequency()
-    # A weight is 1 on average whatever came before it, so weighted covariates have one mean in both groups.
-    weight, alpha, comparisons = weights.table.mean(axis=0), plan_of(holdout).alpha, []
+    alpha, comparisons = plan_of(holdout).alpha, []
 
     for key, metric in metrics.items():
-        totals = [values[key].total(slice(count + 1)) for count in range(len(ends))]
-        columns = {"total": np.sum(weights.table * np.diff(totals, axis=0, prepend=0), axis=0)}
-        if (emails := values[key].emails) is not None:
-            columns["emails"] = np.sum(weights.table * emails, axis=0)
+        # A share or a cap holds over the whole period, so a stretch has what it added to the total.
+        amounts = np.diff([values[key].total(slice(at + 1)) for at in range(len(ends))], axis=0, prepend=0)
+        trials = values[key].emails
+        if metric.measure is Measure.SHARE:  # A user is one trial, in the stretch of their event if any.
+            trials = amounts + (1 - amounts.sum(axis=0)) / len(ends)
+        columns = weighted_totals(weights.table, arms, amounts, trials)
         (raw,) = compare_raw(aggregate(columns, arms, names), metric.statistic(*columns), alpha)
         if metric.per and uneven:
             comparisons.append(replace(raw, unavailable=UNEVEN))
             continue
         if metric.per == Emails("delivered"):  # As in an experiment, an email that never came has no click.
-            columns["emails"] = np.sum(weights.table * sends, axis=0)
+            columns = weighted_totals(weights.table, arms, amounts, sends)
         before = past_engagement(*history) | (past_covariates(past[key]) if key in past else {})
-        covariates = {"weight": weight} | {name: weight * column for name, column in before.items()}
+        covariates = weighted_covariates(weights.table, before)
         (effect,) = always_valid_effects(
             aggregate(columns | covariates, arms, names),
             metric.statistic(*columns),

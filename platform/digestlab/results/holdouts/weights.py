@@ -13,8 +13,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from digestlab.database.blocks import fetch_arrays
-from digestlab.experiments.lookup import all_experiments
-from digestlab.experiments.tables import Arm, Assignment, Experiment
+from digestlab.experiments.tables import Arm, Assignment, Experiment, ExperimentKind
 from digestlab.experiments.treatments import Treatment
 from digestlab.metrics.values import Floats, Integers
 from digestlab.newsletters.settings import settings_of
@@ -37,9 +36,11 @@ class Weights:
 
 
 def weigh(session: Session, holdout: Experiment, period: Period, users: Integers) -> Weights:
-    """For these users' ids, which rise."""
+    """For the users with these ids, in their order."""
     during: dict[int, list[Experiment]] = defaultdict(list)
-    query = all_experiments().add_columns(ExperimentSend.send_id).join(ExperimentSend)
+    query = select(Experiment, ExperimentSend.send_id).join(ExperimentSend)
+    # A later holdout draws among the others, as an experiment does.
+    query = query.where((Experiment.kind != ExperimentKind.HOLDOUT) | (Experiment.id > holdout.id))
     query = query.where(ExperimentSend.send_id.in_(period.counted)).order_by(Experiment.id)
     for experiment, send in session.execute(query):
         during[send].append(experiment)
@@ -61,6 +62,8 @@ def _usual_arm(experiment: Experiment, default: Treatment) -> Arm | None:
         timing = treatment.frequency(), treatment.email.delay_hours or 0
         return name, treatment.quotation_model, timing, settings
 
+    if experiment.is_holdout:
+        return experiment.arms[1]
     arms = () if experiment.is_interleaving else experiment.live_arms
     return next((arm for arm in arms if looks(default.changed_by(arm.treatment)) == looks(default)), None)
 
