@@ -17,6 +17,7 @@ Values = frozenset[str]
 
 # A comma may be a decimal one, unless three digits follow it.
 _NUMBER = re.compile(r"[+-]?\d{1,40}(\.\d{0,40}|,\d{1,2})?", re.ASCII)
+_LISTED = re.compile(r"""["]([^"]*)["]|'([^']*)'|([^,\s][^,]*)""")
 _COLLECTIONS = (list, tuple, set, frozenset)
 
 
@@ -40,7 +41,10 @@ def _as_text(attribute: object) -> str:
 
 @lru_cache(maxsize=2**16)
 def _split(cell: str) -> Values:
-    return frozenset(filter(None, map(_spelling, re.split("[;|]", unicodedata.normalize("NFKC", cell)))))
+    cell = unicodedata.normalize("NFKC", cell).strip()
+    if cell[:1] + cell[-1:] in ("[]", "{}"):  # A list, as JSON, Python or PostgreSQL writes one.
+        cell = ";".join("".join(match) for match in _LISTED.findall(cell[1:-1]))
+    return frozenset(filter(None, map(_spelling, re.split("[;|]", cell))))
 
 
 def _spelling(value: str) -> str:

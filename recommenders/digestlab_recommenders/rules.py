@@ -12,6 +12,7 @@ from digestlab_recommenders.attributes import Attributes, Values, values_of
 
 _NONE: Values = frozenset()
 _MARK: Values = frozenset({"marked"})
+_SYNONYMS = values_of("true; t; yes; y; oui; vrai; 1"), values_of("false; f; no; n; non; faux; 0")
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,12 @@ class OnlyFor(Filter):
     document_values: Values
 
     def of_user(self, values: Values) -> Values:
-        return _MARK if values & self.user_values else _NONE
+        return _MARK if values & _with_synonyms(self.user_values) else _NONE
 
     def of_document(self, values: Values) -> Values:
-        return _MARK if values & self.document_values else _NONE
+        """A comma may be part of a value, or may separate two. Either reading keeps the document back."""
+        either = values | values_of([value.replace(",", ";") for value in values])
+        return _MARK if either & _with_synonyms(self.document_values) else _NONE
 
     def verdict(self, shared: Any, user_has: Any, document_has: Any) -> Any:
         return shared | ~document_has
@@ -99,3 +102,7 @@ def screen(rules: Sequence[Rule], user: Attributes, documents: Sequence[Attribut
         stays.append(fits and all(rule.allows(user, document) for rule in filters))
         used.update(slots if stays[-1] else ())
     return stays
+
+
+def _with_synonyms(values: Values) -> Values:
+    return values.union(*(words for words in _SYNONYMS if words & values))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import delete, func, insert, select, update
+from sqlalchemy import Boolean, ColumnElement, column, delete, exists, func, insert, select, table, update
 from sqlalchemy.orm import Session
 
 from digestlab import clock
@@ -39,6 +39,12 @@ def keep_refusals(session: Session, addresses: Sequence[str], kind: RefusalKind)
             suppress(session, session.scalars(select(User.email).where(User.email.in_(block))), REASONS[kind])
 
 
+def declined_a_newsletter() -> ColumnElement[bool]:
+    """By a file. A hash can't say which, so once the address has lost its user the no holds for all."""
+    subscriptions = table("subscriptions", column("user_id"), column("subscribed", Boolean))
+    return exists().where(subscriptions.c.user_id == User.id, ~subscriptions.c.subscribed).correlate(User)
+
+
 def release_address(session: Session, user: User) -> None:
     """Take the address from a user who is being erased, and keep whatever forbade mail to it."""
     address, user.email = user.email, None
@@ -53,7 +59,9 @@ def release_address(session: Session, user: User) -> None:
         keep_refusals(session, [address], RefusalKind.OWN)
     if entry and (can_lift(entry) or entry.other_reason):
         keep_refusals(session, [address], RefusalKind.SUPPRESSED)
-    if not user.subscribed:
+    if not user.subscribed or session.scalar(
+        select(User.id).where(User.id == user.id, declined_a_newsletter())
+    ):
         keep_refusals(session, [address], RefusalKind.IMPORTED)
     if entry and session.scalar(select(User.id).filter_by(email=address).limit(1)) is None:
         session.delete(entry)

@@ -35,6 +35,10 @@ from digestlab.importing.terms import terms_of
 
 def store_users(session: Session, rows: FromClause) -> Changes:
     _keep_refusals_left_behind(session, rows)
+    moving = (
+        select(User.email).join_from(rows, User, User.key == rows.c.user_id).where(User.email != rows.c.email)
+    )
+    declined = session.scalars(moving.where(refusals.declined_a_newsletter())).all()
     returning = _restore_refusals(session, rows)
     named: ColumnElement[bool] = User.key.in_(select(rows.c.user_id))
     if terms_of(session).resubscribe:
@@ -68,6 +72,8 @@ def store_users(session: Session, rows: FromClause) -> Changes:
         # For the others no choice is offered, since no import could subscribe them.
         liftable = User.unsubscribed_at.is_(None) & User.erased_at.is_(None) & ~is_suppressed()
         again = session.scalars(in_file.where(says_yes_again, liftable)).one()
+    # Only now that their users have left them, who would otherwise lose their other newsletters.
+    refusals.keep_refusals(session, list(filter(None, declined)), RefusalKind.IMPORTED)
     mailed = session.scalars(in_file.where(is_mailable())).one()
     total = session.scalars(in_file).one()
     return replace(changes, mailed=mailed, not_mailed=total - mailed, said_no_before=again)

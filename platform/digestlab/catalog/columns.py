@@ -2,6 +2,7 @@
 
 import re
 import string
+from dataclasses import replace
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
 
@@ -12,6 +13,7 @@ from digestlab.catalog.markup import as_text
 from digestlab.catalog.tables import PUBLISHED
 from digestlab.errors import InputError
 from digestlab.files.columns import Column, ColumnContext, ValueType, shorten
+from digestlab.files.dates import TIMESTAMP
 from digestlab.files.values import BOOLEAN, KEYWORD, TEXT, URL, map_distinct, where
 
 if TYPE_CHECKING:
@@ -60,6 +62,29 @@ def parse_link(typed: str) -> str:
 LINK = ValueType(f"{URL.expected}, or {LONGEST_ESCAPED_URL:,} with its accents escaped", _links)
 
 _MARK = ValueType("yes, no or a date", _is_marked)
+_NEVER = [
+    f"{day}{time}"
+    for day in ("0000-00-00", "9999-12-31")
+    for time in ("", " 00:00:00", " 23:59:59", "t00:00:00", "t23:59:59", "t00:00:00z", "t23:59:59z")
+]
+EXPIRY = Column(
+    "expires_at",
+    replace(TIMESTAMP, blanks=(*TIMESTAMP.blanks, "never", "jamais", "infinity", *_NEVER)),
+    aliases=tuple(
+        f"{word} {ending}"
+        for word in (
+            "expires",
+            "expire",
+            "expiry",
+            "expiration",
+            "unpublish",
+            "valid until",
+            "date d'expiration",
+        )
+        for ending in ("", "at", "on", "date")
+        if (word, ending) != ("expires", "at")
+    ),
+)
 # WordPress and Ghost have a status, Substack has `is_published`, and static sites have `draft`.
 STATUS_COLUMNS = (
     Column("status", KEYWORD, aliases=("post status", "publication status", "statut", "état")),

@@ -5,7 +5,7 @@ from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.audience.importers import KNOWN_USER, USER_ID
-from digestlab.catalog.columns import LINK, STATUS_COLUMNS, from_html, with_one_status
+from digestlab.catalog.columns import EXPIRY, LINK, STATUS_COLUMNS, from_html, with_one_status
 from digestlab.catalog.tables import PUBLISHED, Document, Read, Relation
 from digestlab.catalog.withdrawals import note_change
 from digestlab.files.columns import Column
@@ -100,11 +100,7 @@ DOCUMENTS = Importer(
         Column("topic", from_html(short_text(200)), aliases=("category", "theme", "catégorie")),
         Column("summary", from_html(TEXT), aliases=("excerpt", "post excerpt", "custom excerpt", "résumé")),
         Column("image_url", LINK, aliases=("feature image", "featured image url")),
-        Column(
-            "expires_at",
-            TIMESTAMP,
-            aliases=("expires", "expiry date", "expiration date", "date d'expiration"),
-        ),
+        EXPIRY,
         *STATUS_COLUMNS,
     ],
     attributes=True,

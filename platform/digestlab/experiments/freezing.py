@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from digestlab.experiments.routing import default_treatment
 from digestlab.experiments.treatments import QUOTATIONS, RECOMMENDER, EmailOptions, Treatment
+from digestlab.mail.server import current_sender
 from digestlab.mail.templates import read_folder
 from digestlab.progress import Progress
 from digestlab.quotations.collection import mailable_quotations
@@ -16,7 +17,9 @@ from digestlab.recommending.fitting import freeze
 
 def completed(session: Session, treatment: Treatment, parts: Collection[str]) -> Treatment:
     """Of these parts, those that it leaves alone become what the default has today."""
-    usual = Treatment(mailing=True, email=EmailOptions.usual()).changed_by(default_treatment(session))
+    email = EmailOptions.usual()
+    email = email.model_copy(update={"sender_name": email.sender_name or current_sender(session).name[:100]})
+    usual = Treatment(mailing=True, email=email).changed_by(default_treatment(session))
     if RECOMMENDER in parts:
         parts = [*parts, QUOTATIONS]
     return usual.only(parts).changed_by(treatment)

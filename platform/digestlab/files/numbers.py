@@ -1,8 +1,12 @@
 """Numbers with a decimal point or comma, and with or without marks between the thousands."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from digestlab.errors import InputError
 from digestlab.files.columns import ColumnContext, ValueType
 from digestlab.files.options import DecimalMark, UnsettledError
 from digestlab.files.values import BOOLEAN, where
@@ -18,6 +22,7 @@ _WITH_POINT = _written_with(decimal=r"\.", thousands=",")
 _WITH_COMMA = _written_with(decimal=",", thousands=r"\.")
 # A thousand and more, or one and a bit: the value alone can't say.
 _EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_CURRENCY = r"\p{Sc}"
 
 
 def _plain(cells: pa.Array) -> pa.Array:
@@ -69,6 +74,37 @@ def _decimal_mark(context: ColumnContext) -> DecimalMark:
     )
 
 
+def _amounts(cells: pa.Array, context: ColumnContext) -> pa.Array:
+    def scan() -> Iterator[tuple[pa.Array, pa.Array]]:
+        return ((lines, _bare(cells)) for lines, cells in context.scan())
+
+    if pc.any(pc.match_substring_regex(cells, _CURRENCY)).as_py():
+        context.settle(_require_one_currency)
+    return _numbers(_bare(cells), replace(context, scan=scan))
+
+
+def _bare(cells: pa.Array) -> pa.Array:
+    """Without the currency's sign, and with an accountant's brackets as a minus."""
+    unsigned = pc.replace_substring_regex(_plain(cells), rf" ?{_CURRENCY} ?", "", max_replacements=1)
+    return pc.replace_substring_regex(unsigned, r"^\((.*)\)$", r"-\1")
+
+
+def _require_one_currency(context: ColumnContext) -> None:
+    signs = {
+        sign
+        for _, cells in context.scan()
+        for sign in pc.extract_regex(cells, f"(?P<sign>{_CURRENCY})")
+        .drop_null()
+        .field(0)
+        .unique()
+        .to_pylist()
+    }
+    if len(signs) > 1:
+        raise InputError(
+            f"“{context.header}” has amounts in {' and '.join(sorted(signs))}. Convert them to one currency."
+        )
+
+
 def _not_negative(cells: pa.Array, context: ColumnContext) -> pa.Array:
     numbers = _numbers(cells, context)
     return where(pc.and_(pc.greater_equal(numbers, 0), pc.less(numbers, 2**31)), numbers)
@@ -103,6 +139,7 @@ def _mostly_numbers(context: ColumnContext) -> bool:
 
 
 NUMBER = ValueType("a number", _numbers)
+AMOUNT = ValueType("a number", _amounts)
 NOT_NEGATIVE = ValueType("a number from 0 to 2 billion", _not_negative)
 COUNT = ValueType("a whole number from 0 to 2 billion", _counts)
 MEASURE = ValueType("a number, yes or no", _measures)

@@ -34,7 +34,9 @@ Row = TypeVar("Row", bound=BulkRow)
 class AttributedRow(BulkRow):
     importer: ClassVar[Importer]
 
-    attributes: dict[str, str | bool | int | float | None] = Field({}, description="Stored as text.")
+    attributes: dict[str, str | bool | int | float | list[str] | None] = Field(
+        {}, description="Stored as text."
+    )
 
     @field_validator("attributes")
     @classmethod
@@ -48,7 +50,11 @@ class AttributedRow(BulkRow):
         return attributes
 
     def record(self) -> Mapping[str, Any]:
-        return self.model_dump(exclude={"attributes"}) | self.attributes
+        cells = {
+            name: "; ".join(each) if isinstance(each, list) else each
+            for name, each in self.attributes.items()
+        }
+        return self.model_dump(exclude={"attributes"}) | cells
 
 
 class Bulk(BaseModel, Generic[Row]):

@@ -3,7 +3,7 @@
 from digestlab.audience.importers import KNOWN_USER, USER_ID
 from digestlab.files.columns import Column
 from digestlab.files.dates import TIMESTAMP
-from digestlab.files.numbers import NUMBER
+from digestlab.files.numbers import AMOUNT
 from digestlab.files.values import IDENTIFIER, KEYWORD
 from digestlab.importing.importer import Importer, Rule
 from digestlab.metrics.conversions import notes_on_conversions, store_conversions, with_identity
@@ -27,7 +27,7 @@ CONVERSIONS = Importer(
         ),
         Column(
             "value",
-            NUMBER,
+            AMOUNT,
             aliases=("conversion value", "amount", "revenue", "montant", "valeur"),
             fallbacks=("total", "order total", "price"),
         ),

@@ -1,6 +1,7 @@
 """`digestlab send`, and `digestlab sends …` for all that surrounds it."""
 
 from datetime import datetime
+from itertools import count
 from pathlib import Path
 
 import click
@@ -22,7 +23,7 @@ from digestlab.sending.content.templates import copy_built_in
 from digestlab.sending.dispatch import control, driver
 from digestlab.sending.dispatch import export as exporting
 from digestlab.sending.dispatch.channels import links_are_local
-from digestlab.sending.dispatch.report import SendReport, outline, report
+from digestlab.sending.dispatch.report import SendReport, count_deliveries, outline, report
 from digestlab.sending.lists.preparation import rehearse
 from digestlab.sending.printouts import print_arms, print_report, print_rules
 from digestlab.settings import current_settings
@@ -193,7 +194,16 @@ def export(
         exporting.hand_over(session, exported, progress)
         progress("Writing the file")
         rows = exporting.export_rows(session, exported, plain_links)
-        save_table(file, exporting.export_columns(exported), rows, exact)
+        written = count()
+        save_table(
+            file,
+            exporting.export_columns(exported),
+            (row for row, _ in zip(rows, written, strict=False)),
+            exact,
+        )
+    emails = next(written)
+    if left_out := count_deliveries(session, exported.id).unknown - emails:
+        warn(f"Left out, since the user has left or the email has lost a document: {left_out:,}.")
     if Format.of(file) is Format.CSV and not exact:
         warn("This CSV is for spreadsheets: “-5% off” is written “'-5% off”. For a provider, add --exact.")
     if plain_links:
@@ -202,7 +212,7 @@ def export(
         warn(
             f"The links lead to {current_settings().base_url}. Set base_url and export again before mailing."
         )
-    click.echo(f"Wrote “{key}” to {file}.")
+    click.echo(f"Wrote “{key}” to {file}. Emails: {emails:,}.")
 
 
 @sends.command()

@@ -8,6 +8,7 @@ from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
 from digestlab import clock
+from digestlab.audience.attributes import PROFILE_COLUMNS
 from digestlab.audience.tables import User
 from digestlab.audience.users import find_user, is_mailable
 from digestlab.audit.log import record
@@ -29,12 +30,14 @@ from digestlab.recommending.candidates import why_no_candidates
 from digestlab.recommending.ranker import Ranker
 from digestlab.record.sends import in_state
 from digestlab.record.tables import Delivery, DeliveryState, Send
-from digestlab.sending.content.composer import Composer, Digest, Recipient
+from digestlab.sending.content.composer import DIGEST_COLUMNS, Composer, Digest, Recipient
 from digestlab.sending.content.variants import composer_for
+from digestlab.sending.dispatch.screening import REVISION, Screen
 from digestlab.sending.lists.choice import Chooser
 from digestlab.sending.lists.summary import ArmSummary, Summary
 from digestlab.tracking.links import NO_DELIVERY
 
+_TRIED_FOR_A_SAMPLE = 50
 _GREETING = Content(
     "[Test] Digestlab can send mail", "This is the test email that you asked Digestlab for.\n"
 )
@@ -91,26 +94,28 @@ def preview_user(
 
 
 def preview_send(session: Session, send: Send) -> list[Preview]:
-    """The first waiting email of each arm of a prepared send."""
-    waiting = select(Delivery, User.language, StoredRoute.treatment).join(User, User.id == Delivery.user_id)
-    waiting = in_state(
-        waiting.outerjoin(StoredRoute, StoredRoute.id == Delivery.route_id), send, DeliveryState.PENDING
+    """The first waiting email of each arm of a prepared send, as it would leave now."""
+    columns = (
+        Delivery.id,
+        Delivery.user_id,
+        *DIGEST_COLUMNS,
+        *PROFILE_COLUMNS,
+        REVISION,
+        StoredRoute.treatment,
     )
-    previews = []
+    waiting = (
+        select(*columns).join_from(Delivery, User).outerjoin(StoredRoute, StoredRoute.id == Delivery.route_id)
+    )
+    waiting = in_state(waiting, send, DeliveryState.PENDING).order_by(Delivery.id).limit(_TRIED_FOR_A_SAMPLE)
+    previews, screen = [], Screen(session, send.newsletter_id)
     for arm_id, arm in Summary.model_validate(send.summary).in_order():
-        first = waiting.where(
-            counts_for(session, Delivery, [arm_id]) if arm_id else Delivery.arm_id.is_(None)
-        )
-        for each, language, treatment in session.execute(first.order_by(Delivery.id).limit(1)):
+        own = counts_for(session, Delivery, [arm_id]) if arm_id else Delivery.arm_id.is_(None)
+        rows = session.execute(waiting.where(own)).all()
+        digests = screen.fit(rows, store=False)
+        if row := next((row for row in rows if row.id in digests), None):
+            treatment = row.treatment or Treatment()
             previews.append(
-                Preview(
-                    arm,
-                    language,
-                    Digest.of(each),
-                    send.newsletter.key,
-                    each.user_id,
-                    treatment or Treatment(),
-                )
+                Preview(arm, row.language, digests[row.id], send.newsletter.key, row.user_id, treatment)
             )
     return previews
 

@@ -182,3 +182,35 @@ def test_the_api_does_the_same(api, daily):
     assert api.post("/api/v1/documents/d0/unpin", json={}).status_code == 204
     assert api.delete("/api/v1/rules/few").status_code == 204
     assert (api.get("/api/v1/rules").json, api.get("/api/v1/pins").json) == ({"items": []}, {"items": []})
+
+
+def test_a_retry_repeats_nothing_that_another_newsletter_has_brought(cli, smtp, session, daily, configure):
+    configure(mail={"attempts": 1})
+    smtp.on_recipient = lambda address: "452 Later" if address.startswith("paid0") else None
+    cli("send", "w1")
+    smtp.on_recipient = lambda address: None
+    cli("send", "d1", "--newsletter", "daily")
+
+    cli("sends", "retry", "w1")
+
+    retried, brought = (deliveries_by_user(session, key)["paid0"] for key in ("w1", "d1"))
+    assert (retried.state, len(retried.items), set(retried.items) & set(brought.items)) == ("sent", 2, set())
+
+
+@pytest.mark.parametrize("erased", [False, True])
+def test_a_files_no_to_one_newsletter_outlives_its_user(erased, cli, smtp, session, daily, tmp_path):
+    def take(kind, text):
+        (file := tmp_path / f"{kind}.csv").write_text(text)
+        cli("import", kind, file)
+
+    take("subscriptions", "user_id,newsletter,subscribed\npaid0,daily,no\n")
+    if erased:
+        cli("user", "erase", "paid0", "--yes")
+    else:
+        take("users", "user_id,email\npaid0,moved@example.org\n")
+    take("users", "user_id,email,plan,level\nnew,paid0@example.org,paid,3\n")
+
+    cli("send", "d1", "--newsletter", "daily")
+    assert smtp.recipients == [f"paid{n}@example.org" for n in (1, 2, 3)]
+    cli("send", "w1")
+    assert ("moved@example.org" in smtp.recipients) is not erased

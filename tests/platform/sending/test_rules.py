@@ -243,3 +243,51 @@ def test_doubtful_imported_lists_hold_the_send(days, listed, cause, cli, smtp, s
     assert smtp.recipients == []
     cli("send", "w1")
     assert smtp.recipients == ["u0@example.org"]
+
+
+@pytest.mark.parametrize(
+    ("marked", "cells"),
+    [
+        ("paid", ['["members", "paid"]', "['paid']", "{paid,members}", "members, Paid"]),
+        ("true", ["1", "Yes", "TRUE", "oui"]),
+    ],
+)
+def test_no_spelling_gets_through_a_paywall(marked, cells, cli, smtp, stories, session):
+    for story_, cell in zip(stories, [marked, *cells], strict=False):
+        story_.attributes = {"access": cell}
+    session.execute(update(User).filter_by(key="paid0").values(attributes={"plan": '["print","paid"]'}))
+    session.commit()
+    cli("newsletter", "edit", "default", "--set", "items=10")
+    cli("rule", "add", "paywall", "--documents", f"access={marked}", "--only-for", "plan=paid")
+
+    cli("send", "w1")
+
+    assert [sorted(story(smtp.to(f"{user}0@example.org"))) for user in ("free", "paid")] == [
+        [*range(5, 10)],
+        [*range(10)],
+    ]
+
+
+def test_a_sends_test_emails_lose_a_withdrawn_document_too(cli, smtp, stories, session, admin):
+    cli("document", "pin", "d7")
+    start_send(session)
+    cli("document", "withdraw", "d7")
+
+    admin.post("/sends/w1/emails", data={"address": "editor@example.org"})
+
+    assert (
+        len(set(story(smtp.to("editor@example.org"))) - {7}) == len(story(smtp.to("editor@example.org"))) == 3
+    )
+
+
+@pytest.mark.parametrize("header", ["Expires On", "expiry", "Valid until", "unpublish_at"])
+def test_an_expiry_is_read_as_teams_write_it(header, cli, stories, tmp_path):
+    rows = [
+        f"d{n},Story,{stories[n].url},{stories[n].published_at},{end}"
+        for n, end in enumerate(["2020-01-01", "9999-12-31", "0000-00-00 00:00:00"])
+    ]
+    (file := tmp_path / "documents.csv").write_text("\n".join([f"id,title,url,published_at,{header}", *rows]))
+
+    cli("import", "documents", file)
+
+    assert cli.json("send", "w1", "--dry-run")["candidates"] == 9

@@ -268,3 +268,15 @@ def test_a_plan_survives_its_file(cli, users, tmp_path, admin):
     assert cli.json("experiment", "show", "e") == made
     file.write_text(file.read_text().replace("sends", "sneds"))
     assert "sneds" in cli.refused("experiment", "create", "other", "--from", file)
+
+
+def test_the_controls_sender_name_is_frozen_too(run, cli, smtp, users):
+    run("e", *SAME, "--set", "b.email.sender_name=Ann")
+    cli("newsletter", "edit", "default", "--set", "mail.sender=Other <other@example.org>")
+
+    cli("send", "w1")
+
+    assert {email.message["From"].addresses[0].display_name for email in smtp.received} == {
+        "Digestlab",
+        "Ann",
+    }

@@ -19,6 +19,7 @@ from digestlab.record.sends import SENDS_LOCK, audit_subject, has_deliveries
 from digestlab.record.tables import Channel, Delivery, DeliveryState, ExperimentSend, Send, SendState
 from digestlab.sending.dispatch.channels import current_channel, require_working
 from digestlab.sending.dispatch.refusals import count_held
+from digestlab.sending.dispatch.screening import drop_repeats
 from digestlab.sending.lists.staleness import why_outdated
 from digestlab.sending.lists.summary import Summary
 from digestlab.sending.lists.timing import set_due_times
@@ -147,6 +148,7 @@ def retry(session: Session, send: Send, unknown: bool = False) -> int:
         again = again.values(state=DeliveryState.PENDING, attempts=0, wait_until=0, sent_at=None)
         if count := session.connection().execute(again).rowcount:
             forget_refusals(session, send)
+            drop_repeats(session, send)
             _set_going(send)
             record(session, "retried", audit_subject(send), deliveries=count, states=states)
     return count
@@ -158,6 +160,7 @@ def queue_again(session: Session, send: Send, chosen: ColumnElement[bool]) -> No
     # One attempt stays counted, which tells a turn that the email was refused before.
     session.connection().execute(failed.values(state=DeliveryState.PENDING, attempts=1, wait_until=0))
     forget_refusals(session, send)
+    drop_repeats(session, send)
 
 
 def forget_refusals(session: Session, send: Send) -> None:

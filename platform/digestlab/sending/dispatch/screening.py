@@ -1,11 +1,11 @@
 """The last look at a list, as its email is about to leave: the documents and the user may have changed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import select, update
+from sqlalchemy import exists, select, update
 from sqlalchemy.orm import Session
 
 from digestlab import clock
@@ -16,13 +16,15 @@ from digestlab.catalog.withdrawals import is_available
 from digestlab.database.blocks import among
 from digestlab.newsletters.rules import MUTING, conditions_of
 from digestlab.newsletters.tables import Newsletter
-from digestlab.record.tables import Delivery, DeliveryState
-from digestlab.sending.content.composer import Digest
+from digestlab.recommending.received import Received
+from digestlab.record.tables import Delivery, DeliveryState, Send
+from digestlab.sending.content.composer import DIGEST_COLUMNS, Digest
 from digestlab_recommenders.arrays import slices
 from digestlab_recommenders.attributes import Attributes
 from digestlab_recommenders.rules import Cap, Filter, screen
 
 NOTHING_LEFT = "Each of its documents was withdrawn, or ruled out for the user, before their turn"
+SENT_SINCE = "Another send has brought the user each of its documents"
 LEFT_THE_AUDIENCE = "The user had left the newsletter's audience before their turn"
 # Goes in the query that finds the deliveries, so that it costs no trip of its own.
 REVISION = select(CatalogRevision.number).scalar_subquery().label("revision")
@@ -39,20 +41,15 @@ class Screen:
         self._revision: int | None = None
         self._next_expiry: datetime | None = None
 
-    def fit(self, rows: Sequence[Any]) -> dict[int, Digest]:
+    def fit(self, rows: Sequence[Any], store: bool = True) -> dict[int, Digest]:
         """The digests that may go, by their deliveries' ids. What has changed is stored.
 
         Rows have the delivery's `id` and `DIGEST_COLUMNS`, the user's `PROFILE_COLUMNS`, and `REVISION`.
         """
         fit = {}
         for row, digest, verdict in self._judged(rows):
-            if verdict is not digest:
-                change = (
-                    {"state": DeliveryState.SKIPPED, "error": verdict}
-                    if isinstance(verdict, str)
-                    else vars(verdict)
-                )
-                self._session.connection().execute(update(Delivery).filter_by(id=row.id).values(change))
+            if store and verdict is not digest:
+                _store(self._session, row.id, verdict)
             if isinstance(verdict, Digest):
                 fit[row.id] = verdict
         return fit
@@ -92,7 +89,7 @@ class Screen:
             allowed = [item for item, stays in zip(allowed, fits, strict=True) if stays]
         if len(allowed) == len(digest.items) and self._unavailable.isdisjoint(digest.because or ()):
             return digest
-        return self._reduced(digest, allowed) if allowed else NOTHING_LEFT
+        return _reduced(digest, allowed, self._unavailable) if allowed else NOTHING_LEFT
 
     def _start_over(self, revision: int) -> None:
         newsletter = self._session.get_one(Newsletter, self._newsletter_id, populate_existing=True)
@@ -120,16 +117,42 @@ class Screen:
                 verdicts[item] = all(rule.allows(user, self._available[item]) for rule in filters)
         return [item for item in available if verdicts[item]]
 
-    def _reduced(self, digest: Digest, items: list[int]) -> Digest:
-        places = [digest.items.index(item) for item in items]
-        unpinned = [place for place in range(len(digest.items)) if not digest.pinned >> place & 1]
-        because = dict(enumerate(read if read in self._available else None for read in digest.because or ()))
-        return replace(
-            digest,
-            items=items,
-            explored=places.index(digest.explored) if digest.explored in places else None,
-            padded=len({*unpinned[len(unpinned) - digest.padded :]} & {*places}),
-            teams=digest.teams and "".join(digest.teams[place : place + 1] for place in places),
-            pinned=sum((digest.pinned >> place & 1) << number for number, place in enumerate(places)),
-            because=[because[place] for place in places if place in because] or None,
-        )
+
+def drop_repeats(session: Session, send: Send) -> None:
+    """Before failed emails go again: their documents were free, and another send may have had them."""
+    if not session.scalar(select(exists().where(Send.started_at >= send.started_at, Send.id != send.id))):
+        return
+    waiting = select(Delivery.id, Delivery.user_id, *DIGEST_COLUMNS).filter_by(
+        send_id=send.id, state=DeliveryState.PENDING
+    )
+    rows = session.execute(waiting).all()
+    others = Received(session, datetime.min.replace(tzinfo=UTC), send.id)
+    for batch in slices(len(rows), _DOCUMENTS_A_QUERY):
+        had = {
+            (user_id, item)
+            for user_id, items in others.items([row.user_id for row in rows[batch]])
+            for item in items
+        }
+        for row in rows[batch]:
+            if (fresh := [item for item in row.items if (row.user_id, item) not in had]) != row.items:
+                _store(session, row.id, _reduced(Digest.of(row), fresh) if fresh else SENT_SINCE)
+
+
+def _store(session: Session, delivery_id: int, verdict: Digest | str) -> None:
+    change = {"state": DeliveryState.SKIPPED, "error": verdict} if isinstance(verdict, str) else vars(verdict)
+    session.connection().execute(update(Delivery).filter_by(id=delivery_id).values(change))
+
+
+def _reduced(digest: Digest, items: list[int], lost_reasons: Collection[int] = ()) -> Digest:
+    places = [digest.items.index(item) for item in items]
+    unpinned = [place for place in range(len(digest.items)) if not digest.pinned >> place & 1]
+    because = dict(enumerate(None if read in lost_reasons else read for read in digest.because or ()))
+    return replace(
+        digest,
+        items=items,
+        explored=places.index(digest.explored) if digest.explored in places else None,
+        padded=len({*unpinned[len(unpinned) - digest.padded :]} & {*places}),
+        teams=digest.teams and "".join(digest.teams[place : place + 1] for place in places),
+        pinned=sum((digest.pinned >> place & 1) << number for number, place in enumerate(places)),
+        because=[because[place] for place in places if place in because] or None,
+    )
