@@ -54,7 +54,7 @@ class Oracle:
         self.totals: dict[tuple[str, str, str, int], float] = defaultdict(float)
 
     def __call__(self, world: World, newsletter: Newsletter, send: str) -> None:
-        session, began = self.session, time.perf_counter()
+        session, began = self.session, time.process_time()
         with settings_of(newsletter):
             users = session.scalars(select(User).where(receives(newsletter)).order_by(User.id)).all()
             arms_of = defaultdict(list)
@@ -86,7 +86,7 @@ class Oracle:
                         expected = chances(frozenset([*others, arm]))[user.id]
                         for metric, name in TRUTHS.items():
                             self.totals[experiment.key, send, metric, arm.position] += getattr(expected, name)
-        self.seconds += time.perf_counter() - began
+        self.seconds += time.process_time() - began
 
     def lift(self, key: str, sends: list[str], metric: str) -> float:
         control, other = (sum(self.totals[key, send, metric, arm] for send in sends) for arm in (0, 1))
@@ -120,9 +120,9 @@ def main() -> None:
         app = create_app(demo_settings(arguments.home or Path(folder), 8000))
         with app.app_context(), one_transaction(), terminal_progress() as progress:
             act_as("demo")
-            session, began = current_session(), time.perf_counter()
+            session, began = current_session(), time.process_time()
             tell_story(session, arguments.users, progress, oracle := Oracle(session))
-            print(f"The demo took {time.perf_counter() - began - oracle.seconds:.0f} s to fill.")
+            print(f"The demo took {time.process_time() - began - oracle.seconds:.0f} s of CPU to fill.")
             experiments = session.scalars(select(Experiment).where(Experiment.key.in_(JUDGED))).all()
             print_table(
                 ["Report", "Metric", "Sends", "True lift", "Estimate", "Interval", "Covers it", "Verdict"],

@@ -21,6 +21,7 @@ _DAILY = {
     "email.footer": "{% if language == 'fr' %}Le guide pratique du jour est à 9 € dans notre boutique."
     "{% else %}Today’s practice guide is €9 in our shop.{% endif %}",
     "email.lead": False,
+    "digest.recommender": "popular",
     "digest.items": 2,
     "digest.kinds": ["brief"],
     "digest.window_days": 1,

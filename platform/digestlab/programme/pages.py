@@ -39,9 +39,14 @@ def _plots(weeks: Sequence[Week], marks: dict[int, str]) -> list[Markup]:
     losses = [
         Series(harm.capitalize(), [getattr(week, harm) / week.sent if week.sent else None for week in weeks])
         for harm in HARMS
+        if any(getattr(week, harm) for week in weeks)
     ]
-    return [
+    plots = [
         plot("Opens and clicks, of the emails delivered", series=rates),
         plot("Audience", series=[Series("Users", [week.audience for week in weeks])], show=formats.number),
-        plot("Losses, of the emails sent", series=losses, show=partial(formats.percent, digits=2)),
     ]
+    if losses:
+        plots.append(
+            plot("Losses, of the emails sent", series=losses, show=partial(formats.percent, digits=2))
+        )
+    return plots

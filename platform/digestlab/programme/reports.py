@@ -78,12 +78,12 @@ def programme_of(
     for at, change in sorted(_changes(session, newsletter), key=lambda pair: pair[0]):
         changes[_monday(at)].append(change)
     mondays = (this_week - timedelta(weeks=ago) for ago in reversed(range(WEEKS)))
+    # The present week is no gap until it is over.
+    shown = (day for day in mondays if day < this_week or day in counted or day in changes)
     return Programme(
         newsletter.key,
         tuple(
-            _week(day, counted.get(day, []), changes[day])
-            for day in mondays
-            if counted and day >= min(counted)
+            _week(day, counted.get(day, []), changes[day]) for day in shown if counted and day >= min(counted)
         ),
         *standings(session, [send.id for send, _ in sends]),
         tuple(send.key for send, counts in sends if not counts),
@@ -120,7 +120,7 @@ def _changes(session: Session, newsletter: Newsletter) -> Iterator[tuple[datetim
     for rollout in session.scalars(
         select(Rollout).join(Arm).join(Experiment).where(own).order_by(Rollout.id)
     ):
-        yield rollout.created_at, f"{names[rollout.arm.experiment]} rolled out {rollout.arm.name}"
+        yield rollout.created_at, f"{names[rollout.arm.experiment]} rolled out its arm {rollout.arm.name}"
         if rollout.undone_at:
             yield rollout.undone_at, f"The rollout of {names[rollout.arm.experiment]} was undone"
     yield from ((each.started_at, f"{name} started") for each, name in names.items() if each.started_at)

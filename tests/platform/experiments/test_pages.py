@@ -173,3 +173,14 @@ def test_a_key_that_is_used_again_has_only_its_own_history(session, admin, run_j
 
     assert ("forgotten" in page, "other=random" in page) == (False, True)
     assert "Its 10 users go back to the default, syntactic" in page
+
+
+def test_no_question_starts_from_a_challenger_that_is_the_control(admin, configure):
+    configure(digest={"items": 5, "recommender": "document-semantic"})
+
+    length, recommender = (
+        admin.get(f"/new-experiment?question={name}").text for name in ("length", "recommender")
+    )
+
+    assert re.search(r'name="items-1"[^>]* value="2"', length)
+    assert all(f'value="{name}" selected' in recommender for name in ("document-semantic", "hybrid"))

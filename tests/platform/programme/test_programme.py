@@ -143,7 +143,7 @@ def test_the_page_the_command_and_the_api_mark_experiments_and_rollouts(session,
 
     assert [week["changes"] for week in report["weeks"]] == [
         [f"{name} started"],
-        [f"{name} stopped", f"{name} rolled out {experiment.arms[1].name}"],
+        [f"{name} stopped", f"{name} rolled out its arm {experiment.arms[1].name}"],
         [f"The rollout of {name} was undone"],
     ]
     assert api.get("/api/v1/newsletters/default/programme").json == report

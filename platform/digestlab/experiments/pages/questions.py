@@ -37,7 +37,7 @@ QUESTIONS = {
     "length": Question(
         "How many items?",
         "Items clicked decide, since a short email can get as many first clicks and fewer in all.",
-        {"name": "short", "items": "5"},
+        {"name": "short"},
         Plan(metric="items_clicked_per_email"),
         "length",
     ),

@@ -30,7 +30,7 @@ from digestlab.experiments.tables import Experiment, ExperimentKind, ExperimentS
 from digestlab.experiments.treatments import QUOTATIONS, RECOMMENDER, EmailOptions
 from digestlab.metrics.registry import RATES
 from digestlab.newsletters.lookup import get_newsletter
-from digestlab.newsletters.settings import settings_of
+from digestlab.newsletters.settings import overlaid, settings_of
 from digestlab.quotations.models import model_names
 from digestlab.recommending.recipes import recipe_names
 from digestlab.web.access import admin_only, any_operator
@@ -68,6 +68,14 @@ def new() -> ResponseReturnValue:
         arms[0] = arm_fields(
             session, "control", 50, default_treatment(session).only([RECOMMENDER, QUOTATIONS])
         )
+    # The form must not start from a challenger that is the control.
+    if asked == "recommender" and arms[0]["recommender"] == arms[1]["recommender"]:
+        arms[1]["recommender"] = "hybrid"
+    if asked == "length":
+        usual = (
+            default_treatment(session).email.items or overlaid(get_newsletter(session).overrides).digest.items
+        )
+        arms[1] |= {"items": str(usual // 2)} if usual > 1 else {"name": "long", "items": "3"}
     if source:
         arms, plan, details = _arms_of(session, source), Plan(), {"layer": source.layer or ""}
     elif "copy" in request.args:

@@ -1,4 +1,9 @@
-// Every page works without this script. It adds three things, each asked for by an attribute.
+// Every page works without this script. What it adds is asked for by an attribute.
+
+// On a phone the menus scroll sideways, and start with their aria-current link in sight.
+for (const link of document.querySelectorAll("nav > [aria-current]")) {
+  link.parentElement.scrollLeft = link.offsetLeft - innerWidth / 3;
+}
 
 // <form data-confirm="Question?"> asks before it is sent.
 document.addEventListener("submit", (event) => {
