@@ -159,7 +159,8 @@ class _Story:
 
     def _live_until(self, end: datetime) -> None:
         self._world.live_until(end)
-        declare_complete(self._session, get_metric(self._session, "revenue"))
+        for key in ("revenue", "reads_per_user"):
+            declare_complete(self._session, get_metric(self._session, key))
         watch_experiments(self._session)
         act_as("demo")
 
