@@ -14,10 +14,15 @@ from digestlab.audience.users import is_mailable, is_trackable
 from digestlab.database.blocks import is_any, prefer_indexes
 from digestlab.database.bulk import copy_out
 from digestlab.errors import InputError
-from digestlab.experiments.eligibility import is_assigned_in, is_in_audience, require_attributes
+from digestlab.experiments.eligibility import (
+    is_assigned_in,
+    is_assigned_to,
+    is_in_audience,
+    require_attributes,
+)
 from digestlab.experiments.lineage import history_cutoff
 from digestlab.experiments.plan import Plan, metrics_of, plan_of
-from digestlab.experiments.routing import running_experiments
+from digestlab.experiments.routing import running_experiments, running_holdouts
 from digestlab.experiments.tables import Experiment
 from digestlab.metrics.registry import RATES, Metric
 from digestlab.metrics.sources import Emails
@@ -125,10 +130,11 @@ def taking_part(
     session: Session, plan: Plan, metric: Metric, groups: Experiment | None
 ) -> tuple[ColumnElement[bool], float]:
     """The users for whom the metric could be measured, and the share of them that would take part."""
+    held_out = is_assigned_to([holdout.arms[0] for holdout in running_holdouts(session)])
     who, share = (
         (is_mailable() & is_assigned_in([groups]), 1.0)
         if groups
-        else (is_in_audience(session, plan, current_newsletter(session)), plan.share)
+        else (is_in_audience(session, plan, current_newsletter(session)) & ~held_out, plan.share)
     )
     return (who & is_trackable() if isinstance(metric.source, Emails) else who), share
 

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from digestlab.experiments.holdouts import HoldoutDefinition, create_holdout
+from digestlab.experiments.plan import Plan
+from digestlab.experiments.planner import outlook
 from digestlab.experiments.rollouts import undo_rollout
 from digestlab.results import snapshots
 from digestlab.results.holdouts.reports import holdout_report, recent_report
@@ -125,3 +127,7 @@ def test_a_later_holdout_does_not_dilute_an_earlier_one(session, holdout):
     send(session, [holdout, later], lambda rest, mailed: 0.2 if not rest else 0.4 * mailed)
 
     assert holdout_report(session, holdout).comparisons[0].lift == pytest.approx(1)
+
+
+def test_a_plan_leaves_out_the_users_who_are_held_out(session, holdout):
+    assert outlook(session, Plan(), [1, 1]).users == 600
