@@ -23,7 +23,7 @@ from digestlab_recommenders.quotes.blending import Blend
 ENCODERS = {"en": "sentence-transformers/all-MiniLM-L6-v2", "zh": DEFAULT_MODEL}
 # Changes to the defaults, so that each model trains on one CPU core in 45 minutes or less.
 SETTINGS = {
-    "en": {"paper": "epochs=4"},
+    "en": {"paper": "epochs=4 max_tokens=24"},
     "zh": {
         "pretrained": "epochs=1 negatives=32 max_tokens=20 word_dropout=0",
         "paper": "epochs=3 max_tokens=16",

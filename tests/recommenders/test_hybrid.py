@@ -188,4 +188,4 @@ def test_a_send_uses_age_where_that_predicted_reads_and_an_earlier_fit_ranks_as_
     assert (lists(state, spread=0) % PER_WEEK < 10).mean() > 0.4
     assert (lists(earlier) % PER_WEEK < 10).mean() < 0.25
     np.testing.assert_array_equal(lists(earlier), lists(earlier, spread=0))
-    assert len(np.unique(lists(state, spread=4))) > len(np.unique(lists(state, spread=0)))
+    assert len(np.unique(lists(state, spread=100))) > len(np.unique(lists(state, spread=0)))

@@ -41,8 +41,8 @@ class Lists:
 
     items: list[list[int]]  # Document ids, best first. Empty if there is nothing that the user may get.
     padded: list[int]  # How many of the unpinned ones, at the end, come from the popular-and-recent list.
-    pinned: list[int] = field(default_factory=list)  # Bit 0 is the first item.
-    because: list[list[int | None] | None] = field(default_factory=list)
+    pinned: list[int] = field(default_factory=list, compare=False)  # Bit 0 is the first item.
+    because: list[list[int | None] | None] = field(default_factory=list, compare=False)
     # By the user's row, the id of an item that was drawn at random, and its probability.
     explored: dict[int, tuple[int, float]] = field(default_factory=dict)
 

@@ -93,7 +93,7 @@ class PaperSettings(NeuralSettings):
     batch_size: Count = 128
     learning_rate: Rate = 1.5e-3
     weight_decay: Weight = 3e-4
-    max_tokens: int = Field(default=24, ge=8, le=10_000)
+    max_tokens: int = Field(default=200, ge=8, le=10_000)
     label_smoothing: Share = 0
 
     @property
