@@ -10,7 +10,7 @@ from tests.platform.journeys.browsing import Admin
 from tests.support.browser import open_page, serious_findings
 from tests.support.processes import environment_of, running
 
-DOWNLOAD = re.compile(r"\.(csv|parquet|jsonl?)$|/report$|/export/")
+DOWNLOAD = re.compile(r"\.(csv|parquet|jsonl?|toml)$|/(report|values)$|/export/")
 
 
 def walk(app, admin):
