@@ -2,7 +2,7 @@
 
 python -m benchmarks.programme [--users 100000]
 
-The users and their clicks are simulated. One send has real deliveries, and the others copies of its tallies.
+The users and their clicks are simulated. One send has deliveries, and the others copies of its tallies.
 """
 
 import argparse
