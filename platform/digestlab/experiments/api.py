@@ -1,4 +1,5 @@
 from apiflask import APIBlueprint
+from pydantic import BaseModel
 from sqlalchemy import Select
 
 from digestlab.database import current_session
@@ -19,7 +20,6 @@ from digestlab.experiments.shapes import (
     CheckOut,
     DetailsIn,
     DropIn,
-    ExperimentPage,
     HoldoutList,
     OutlookOut,
     OutlookQuery,
@@ -40,6 +40,11 @@ from digestlab.tracking.outcomes import settle
 from digestlab.web.paging import PageQuery, page_of
 
 api = APIBlueprint("experiments_api", __name__, tag="Experiments")
+
+
+class ExperimentPage(BaseModel):
+    items: list[ListedExperiment]
+    next: int | None
 
 
 @api.get("/experiments")

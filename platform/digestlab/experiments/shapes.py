@@ -8,13 +8,7 @@ from digestlab.experiments.definition import MOST_ARMS, ArmDefinition, Name, Not
 from digestlab.experiments.holdouts import HoldoutDescription
 from digestlab.experiments.planner import Outlook
 from digestlab.experiments.treatments import PARTS
-from digestlab.results.listings import ListedExperiment
 from digestlab_analysis.replay import MOST_RUNS
-
-
-class ExperimentPage(BaseModel):
-    items: list[ListedExperiment]
-    next: int | None
 
 
 class AssignmentOut(BaseModel):
