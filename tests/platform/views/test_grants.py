@@ -30,7 +30,7 @@ def test_the_role_reads_the_views_and_no_table_until_revoked(session, cli, datab
         counts = [
             connection.execute(f"SELECT count(*) FROM {view.in_sql}").fetchone()[0] for view in VIEWS.values()
         ]
-        assert counts == [2, 0, 0, 0, 0, 0]
+        assert counts == [2, 0, 0, 0, 0, 0, 1]
         for table in all_tables().tables:
             with pytest.raises(InsufficientPrivilege):
                 connection.execute(f'SELECT 1 FROM "{table}"')
