@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, exists, select, true
+from sqlalchemy import ColumnElement, Select, exists, false, select, true
 from sqlalchemy.orm import Session
 
 from digestlab.audience.tables import User
@@ -75,7 +75,7 @@ def store_route(session: Session, route: Route) -> int:
 def counts_for(session: Session, table: Any, arm_ids: Collection[int]) -> ColumnElement[bool]:
     """Whether a delivery, or its outcome, is of one of these arms. If not, it is false or null."""
     routes = session.scalars(select(RouteArm.route_id).where(RouteArm.arm_id.in_(arm_ids))).all()
-    return table.arm_id.in_(arm_ids) | table.route_id.in_(routes)
+    return table.arm_id.in_(arm_ids) | (table.route_id.in_(routes) if routes else false())
 
 
 def running_experiments(session: Session, newsletter: Newsletter | None = None) -> list[Experiment]:
