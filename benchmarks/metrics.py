@@ -24,6 +24,7 @@ from digestlab.experiments.tables import Assignment, StoredLook
 from digestlab.importing.importer import find_importer
 from digestlab.importing.pipeline import import_file, import_records
 from digestlab.metrics.definitions import get_metric
+from digestlab.metrics.packs import pack
 from digestlab.metrics.values import WEEK, past_covariates, past_values, user_values
 from digestlab.results.calculation import compute_results
 from digestlab_analysis import aggregate
@@ -102,6 +103,7 @@ def speed(session: Session, _folder: Path | None) -> None:
     for key, measure in (("revenue", "sum"), ("orders", "count"), ("buyers", "share")):
         make_metric(session, key, measure, **({"cap": 0.999} if measure == "sum" else {}))
     clock.stop_at(clock.now() + timedelta(hours=1))
+    pack(session, "purchase")  # As the import of a file does.
     catch_up(session)
     analyse_tables(session)
     plain = experiment.plan

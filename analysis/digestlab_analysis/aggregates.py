@@ -88,14 +88,17 @@ Groups = Mapping[str, Aggregates]
 
 def aggregate(columns: Columns, by: ArrayLike, arms: Sequence[str], users: ArrayLike | None = None) -> Groups:
     """Summarise `columns` for each of `arms`, in that order. `by` holds each row's index into `arms`."""
-    values, codes = _matrix(columns), np.asarray(by)
-    weights = _row_weights(users, values)
-    return {
-        arm: Aggregates._of_matrix(
-            tuple(columns), values.compress(codes == code, axis=1), weights[codes == code]
-        )
-        for code, arm in enumerate(arms)
-    }
+    arrays, codes, groups = [np.asarray(columns[name]) for name in columns], np.asarray(by), {}
+    if any(len(array) != len(codes) for array in arrays):
+        raise ValueError("Each column needs a value for each row of `by`.")
+    for code, arm in enumerate(arms):
+        rows = np.flatnonzero(codes == code)
+        values = np.empty((len(arrays), len(rows)))
+        for place, array in enumerate(arrays):
+            values[place] = array.take(rows)
+        weights = _row_weights(None if users is None else np.asarray(users)[rows], values)
+        groups[arm] = Aggregates._of_matrix(tuple(columns), values, weights)
+    return groups
 
 
 def pool(groups: Groups) -> Aggregates:

@@ -37,6 +37,7 @@ POSTGRESQL_EPOCH = np.datetime64("2000-01-01", "us")
 _BINARY_FORMS: dict[type, tuple[str, str]] = {
     Boolean: ("boolsend", "?"),
     Integer: ("int4send", ">i4"),
+    BigInteger: ("int8send", ">i8"),
     Double: ("float8send", ">f8"),
     UtcDateTime: ("timestamptz_send", ">m8[us]"),
 }
@@ -65,7 +66,7 @@ def prefer_indexes(session: Session) -> None:
 
 
 def fetch_binary(session: Session, query: Select[*tuple[Any, ...]]) -> Sequence[Sequence[Any]]:
-    """A query's rows of numbers, text and bytes, which PostgreSQL would otherwise send in hexadecimal."""
+    """Rows of numbers, text, times and bytes, which PostgreSQL would otherwise send in hexadecimal."""
     connection = session.connection()
     if not is_postgresql(session):
         return connection.execute(query).all()
@@ -76,7 +77,7 @@ def fetch_binary(session: Session, query: Select[*tuple[Any, ...]]) -> Sequence[
 
 
 def fetch_arrays(session: Session, query: Select[*tuple[Any, ...]]) -> list[NDArray[Any]]:
-    """A query's columns, which hold booleans, 32-bit integers, floats or times, and no nulls.
+    """A query's columns, which hold booleans, integers, floats or times, and no nulls.
 
     Rows come in no set order, and times as UTC with no zone. PostgreSQL joins each column into one value,
     which is several times quicker than COPY and holds for 60 million rows.

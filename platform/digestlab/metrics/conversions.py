@@ -10,7 +10,9 @@ from digestlab import clock, formats
 from digestlab.errors import InputError
 from digestlab.importing.merge import add_missing, merge
 from digestlab.importing.report import EXAMPLES, Changes
+from digestlab.importing.terms import terms_of
 from digestlab.metrics.feeds import NEVER, advance
+from digestlab.metrics.packs import pack, unpack
 from digestlab.metrics.sources import Conversions
 from digestlab.metrics.tables import Conversion, Feed
 
@@ -40,6 +42,10 @@ def store_conversions(session: Session, rows: FromClause) -> Changes:
     _follow_feeds(session, rows)
     named = select(rows).where(rows.c.conversion_id.is_not(None)).subquery()
     unnamed = select(rows).where(rows.c.conversion_id.is_(None)).subquery()
+    same_id = (getattr(Conversion, name) == named.c[name] for name in _SAME_ID)
+    moving = select(Conversion.name, Conversion.converted_at)
+    unpack(session, moving.where(*same_id, Conversion.converted_at != named.c.converted_at))
+    unpack(session, select(rows.c.name, rows.c.converted_at))
     # What first came with no id, and now has one, is the same conversion.
     twins = select(Conversion.id).where(
         Conversion.conversion_id.is_(None),
@@ -52,6 +58,9 @@ def store_conversions(session: Session, rows: FromClause) -> Changes:
     merged = merge(session, Conversion, named, _SAME_ID)
     renamed = min(replaced.rowcount, merged.created)
     added = add_missing(session, Conversion, unnamed, _ALIKE)
+    if terms_of(session).is_file:  # Calls to the API are many and small, and leave it to a worker.
+        for name in session.scalars(select(rows.c.name).distinct()).all():
+            pack(session, name)
     return Changes(merged.created - renamed + added.created, merged.updated + renamed, merged.empty_cells)
 
 

@@ -25,6 +25,18 @@ class Conversion(Base):
     refund: Mapped[bool]
 
 
+class ConversionPack(Base):
+    """One day's conversions of one name, as the bytes of three arrays. See `packs`."""
+
+    __tablename__ = "conversion_packs"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    day: Mapped[datetime] = mapped_column(primary_key=True)  # Its start, in UTC.
+    user_ids: Mapped[bytes]
+    times: Mapped[bytes]
+    amounts: Mapped[bytes]
+
+
 class Feed(Base):
     """How far the team's own data of one kind is known. It outlives the erasure of the row that showed it."""
 

@@ -12,8 +12,9 @@ from sqlalchemy.orm import Session
 
 from digestlab.database.blocks import fetch_arrays, is_any
 from digestlab.metrics.feeds import known_until
+from digestlab.metrics.packs import read_conversions
 from digestlab.metrics.registry import Measure, Metric
-from digestlab.metrics.sources import Source
+from digestlab.metrics.sources import Conversions, Source
 from digestlab_analysis import capped
 
 Floats = NDArray[np.float64]
@@ -139,12 +140,7 @@ def _read(
     shape = len(ends), len(users)
     if not all(shape):
         return _Facts(shape, np.zeros(0, np.int64), as_times([]))
-    query = source.facts(starts.min().item().replace(tzinfo=UTC), ends[-1], list(sends))
-    if len(users) <= _FEW_USERS:
-        query = query.where(
-            is_any(session, query.selected_columns.user_id, bindparam("users", users.tolist()))
-        )
-    columns = dict(zip(query.selected_columns.keys(), fetch_arrays(session, query), strict=True))
+    columns = _fetch(session, source, users, starts.min().item().replace(tzinfo=UTC), ends[-1], list(sends))
     place_of = np.full(max(users.max(), columns["user_id"].max(initial=0)) + 1, -1)
     place_of[users] = np.arange(len(users))
     places, at = place_of[columns["user_id"]], columns["at"].astype("datetime64[us]", copy=False)
@@ -153,10 +149,25 @@ def _read(
     periods = columns["send"].astype(np.int64) if by_send else np.searchsorted(edges, ticks, "right")
     if by_send and isinstance(sends, Mapping):
         periods = np.array([*sends.values(), -1])[periods]
-    kept = (places >= 0) & (periods >= 0) & (ticks >= starts.view(np.int64)[places])
+    kept = (places >= 0) & (periods >= 0) & (ticks >= starts.view(np.int64)[places]) & (ticks < edges[-1])
     cells = (periods * len(users) + places)[kept]
     if "value" in columns:  # A refund takes from a sum, and is not itself a conversion.
         values = columns["value"][kept]
         return _Facts(shape, cells, at[kept], values >= 0, values)
     bits = [np.bitwise_count(column[kept]) for name, column in columns.items() if name.startswith("bits")]
     return _Facts(shape, cells, at[kept], np.sum(bits, axis=0) if bits else None)
+
+
+def _fetch(
+    session: Session, source: Source, users: Integers, since: datetime, until: datetime, sends: Sequence[str]
+) -> dict[str, NDArray[Any]]:
+    """The source's facts by column: those of these users and this time, and maybe more."""
+    query = source.facts(since, until, sends)
+    if len(users) <= _FEW_USERS:
+        own = is_any(session, query.selected_columns.user_id, bindparam("users", users.tolist()))
+        arrays = fetch_arrays(session, query.where(own))
+    elif isinstance(source, Conversions):
+        arrays = read_conversions(session, source, since, until)
+    else:
+        arrays = fetch_arrays(session, query)
+    return dict(zip(query.selected_columns.keys(), arrays, strict=True))

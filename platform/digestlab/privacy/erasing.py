@@ -11,6 +11,8 @@ from digestlab.audit.log import record
 from digestlab.database.transactions import checkpoint
 from digestlab.importing.pipeline import hold_imports
 from digestlab.mail.outbox import outbox_file
+from digestlab.metrics.packs import unpack
+from digestlab.metrics.tables import Conversion
 from digestlab.preferences.tables import SignUp
 from digestlab.privacy.exporting import erasable_columns
 from digestlab.record.tables import Delivery, Send
@@ -37,6 +39,7 @@ def erase_user(session: Session, key: str) -> None:
         keep_former_addresses(session, [(user.id, user.email)])
     session.execute(delete(SignUp).where(SignUp.email == user.email))
     release_address(session, user)
+    unpack(session, select(Conversion.name, Conversion.converted_at).filter_by(user_id=user.id))
     for column in erasable_columns():
         session.execute(delete(column.table).where(column == user.id))
     # The quotation was chosen from their conversations, and a server's refusal may say anything.

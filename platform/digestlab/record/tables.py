@@ -84,6 +84,8 @@ class Send(OfNewsletter, Base):
     local_time: Mapped[str | None]
     # None of its waiting emails is due before this.
     rests_until: Mapped[datetime | None]
+    # Of an exported send: up to when the team's provider has reported its clicks. Null until it reports one.
+    clicks_known_until: Mapped[datetime | None]
     # A report has changed when its emails left, so tracking must label their events again.
     retimed: Mapped[bool] = mapped_column(server_default=false())
 

@@ -12,7 +12,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Integer, Row, Select, Text, case, cast, func, select, type_coerce
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Row,
+    Select,
+    Text,
+    and_,
+    case,
+    cast,
+    func,
+    literal,
+    select,
+    type_coerce,
+)
 from sqlalchemy.orm import Session, aliased, object_session
 
 from digestlab.database.blocks import fetch_arrays
@@ -30,6 +43,10 @@ Integers = NDArray[np.int64]
 KNOWN = ("arm_id", "first_send", "stratum", "past_delivered", "past_opened", "past_clicked")
 TALLIED = ("padded", "pinned", "machine_opened", "machine_clicked")
 _SENDS_A_QUERY = 8
+# Of the facts in `_mailed`, such an email has only "sent".
+_PLAINLY_SENT = and_(
+    Delivery.state == DeliveryState.SENT, Delivery.tracked, Delivery.padded == 0, Delivery.pinned == 0
+)
 
 
 class Clickers(NamedTuple):
@@ -84,7 +101,8 @@ def count(
 
     cohort = np.repeat(np.arange(len(members)), [len(ids) for ids in members])
     each = pd.DataFrame({"cohort": cohort, **masks}, copy=False)
-    rows = each.groupby(list(each), sort=False).ngroup().to_numpy()
+    varying = [name for name, mask in masks.items() if np.any(mask != mask[:1])]
+    rows = each.groupby(["cohort", *varying], sort=False).ngroup().to_numpy()
     sizes = np.bincount(rows)
     examples = np.zeros_like(sizes)
     examples[rows] = np.arange(len(rows))
@@ -156,15 +174,23 @@ def _emails_by_fact(
 ) -> Iterator[tuple[str, Integers, Integers]]:
     """A fact's name and, for some of the emails that it holds of, the user's id and the send's bit."""
     flags = (case((fact, 1 << bit), else_=0) for bit, fact in enumerate(facts.values()))
-    packed = type_coerce(sum(flags, table.send_id * (1 << len(facts))), Integer).label("packed")
+    held: Any = sum(flags)
+    if table is Delivery:  # Most emails are of one kind, which takes fewer steps to tell.
+        held = case((_PLAINLY_SENT, 1 << list(facts).index("sent")), else_=held)
+    # The database's time goes by the number of values, so an email is one.
+    user = cast(table.user_id, BigInteger) * literal(1 << 32, BigInteger)
+    packed = type_coerce(user + (table.send_id * (1 << len(facts)) + held), BigInteger).label("packed")
     sends, bit_of = list(windows), np.zeros(max(windows, default=0) + 1, np.int64)
     bit_of[sends] = [1 << (window.number - 1) for window in windows.values()]
     for start in range(0, len(sends), _SENDS_A_QUERY):
         chosen = _belongs(table, experiment, sends[start : start + _SENDS_A_QUERY])
-        ids, values = fetch_arrays(session, select(table.user_id, packed).where(*chosen))
+        [emails] = fetch_arrays(session, select(packed).where(*chosen))
+        values = emails.astype(np.uint32)
+        of_any, of_all = np.bitwise_or.reduce(values), np.bitwise_and.reduce(values)
         for bit, name in enumerate(facts):
-            holds = np.flatnonzero(values & (1 << bit) != 0)
-            yield name, ids[holds], bit_of[values[holds] >> len(facts)]
+            if of_any >> bit & 1:
+                holds = slice(None) if of_all >> bit & 1 else np.flatnonzero(values & (1 << bit) != 0)
+                yield name, emails[holds] >> 32, bit_of[values[holds] >> len(facts)]
 
 
 def _clickers(
