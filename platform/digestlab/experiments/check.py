@@ -174,8 +174,11 @@ def _with_metrics(balance: Balance, comparisons: list[Comparison]) -> Balance:
     balance = replace(balance, comparisons=(*balance.comparisons, *comparisons))
     tested = [(row.p_value, row.metric) for row in comparisons if row.p_value is not None]
     p_value, metric = min(tested, default=(1.0, ""))
-    if balance.balanced is False or not tested or p_value * len(tested) >= BALANCE_ALPHA:
+    if balance.balanced is False or not tested:
         return balance
+    if p_value * len(tested) >= BALANCE_ALPHA:
+        names = " or ".join(dict.fromkeys(name for _, name in tested))
+        return replace(balance, reason=f"{balance.reason} No difference shows in their past {names}.")
     reason = f"The groups already differed in {metric}."
     return replace(balance, balanced=False, p_value=p_value * len(tested), reason=reason)
 

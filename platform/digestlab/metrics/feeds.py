@@ -1,9 +1,9 @@
 """How far the team's own data is known. What has yet to arrive must not decide a test."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
-from sqlalchemy import case, func, select
+from sqlalchemy import case, exists, func, select
 from sqlalchemy.orm import Session
 
 from digestlab import clock, formats
@@ -12,19 +12,22 @@ from digestlab.catalog.tables import Read
 from digestlab.database.dialects import upsert
 from digestlab.errors import InputError
 from digestlab.metrics.registry import Metric
-from digestlab.metrics.sources import Reads, Source
+from digestlab.metrics.sources import Emails, Reads, Source
 from digestlab.metrics.tables import Feed
+from digestlab.record.tables import Channel, Send
+from digestlab.tracking.reporting import unreported_sends
 
 NEVER = clock.as_utc(datetime.fromisoformat("1970-01-01"))
 LAPSED = timedelta(weeks=8)
 """A team that has brought no read for this long is taken to bring none."""
+PROVIDER = "opens and clicks from your provider"
 
 
 def known_until(session: Session, source: Source, start: datetime) -> datetime | None:
     """For a period from `start`. None if there is nothing to wait for, and `NEVER` if nothing has come."""
     if source.feed is None:
         return None
-    known = session.scalar(select(Feed.known_until).filter_by(name=source.feed)) or NEVER
+    known = _recorded(session, source.feed)
     if not isinstance(source, Reads):
         return known
     imported = select(func.max(Read.read_at)).where(Read.delivery_id.is_(None), Read.read_at <= clock.now())
@@ -39,6 +42,19 @@ def horizons(session: Session, metrics: Iterable[Metric], start: datetime) -> di
     return {feed: until for feed, until in known.items() if feed and until}
 
 
+def lacking_events(session: Session, metrics: Iterable[Metric], ends: Mapping[str, datetime]) -> list[str]:
+    """Of these sends, by key, those whose provider has yet to report what the metrics need by their end."""
+    needing = [metric for metric in metrics if needs_events(metric)]
+    if not needing or not ends:
+        return []
+    unreported = unreported_sends(session, ends, all(metric.key == "open_rate" for metric in needing))
+    return [send for send in unreported if _recorded(session, PROVIDER) < ends[send]]
+
+
+def has_provider(session: Session) -> bool:
+    return bool(session.scalar(select(exists().where(Send.channel == Channel.EXPORT))))
+
+
 def advance(session: Session, feed: str, until: datetime) -> None:
     later = case((Feed.known_until < until, until), else_=Feed.known_until)
     row = upsert(session, Feed).values(name=feed, known_until=until)
@@ -48,10 +64,22 @@ def advance(session: Session, feed: str, until: datetime) -> None:
 def declare_complete(session: Session, metric: Metric, until: datetime | None = None) -> datetime:
     """For data so rare that no later row may come to show it. By default, up to now."""
     until = until or clock.now()
-    if metric.source.feed is None:
+    feeds = [metric.source.feed] if metric.source.feed else []
+    feeds += [PROVIDER] * (needs_events(metric) and has_provider(session))
+    if not feeds:
         raise InputError(f"{metric.key} comes from the emails themselves, so nothing waits for its data.")
     if until > clock.now():
         raise InputError(f"{formats.moment(until)} is still to come, so its data can't be complete.")
-    advance(session, metric.source.feed, until)
-    record(session, "declared complete", metric.source.feed, until=until.isoformat())
+    for feed in feeds:
+        advance(session, feed, until)
+        record(session, "declared complete", feed, until=until.isoformat())
     return until
+
+
+def needs_events(metric: Metric) -> bool:
+    """A click becomes a read."""
+    return isinstance(metric.source, Emails | Reads)
+
+
+def _recorded(session: Session, feed: str) -> datetime:
+    return session.scalar(select(Feed.known_until).filter_by(name=feed)) or NEVER

@@ -6,7 +6,7 @@ from digestlab.database import current_session
 from digestlab.errors import InputError
 from digestlab.experiments.drafts import remove_metric
 from digestlab.metrics.definitions import create_metric, define_metric, get_metric, lack_of_data, list_metrics
-from digestlab.metrics.feeds import declare_complete
+from digestlab.metrics.feeds import declare_complete, has_provider
 from digestlab.metrics.registry import Metric, all_metrics
 
 pages = Blueprint("metrics", __name__, template_folder="templates")
@@ -36,7 +36,8 @@ def index() -> ResponseReturnValue:
         except InputError as error:
             flash(error.message, "error")
             status = error.status
-    return render_template("metrics/index.html", metrics=list_metrics(session)), status
+    shown = {"metrics": list_metrics(session), "has_provider": has_provider(session)}
+    return render_template("metrics/index.html", **shown), status
 
 
 @pages.post("/metric-definitions/<key>/complete")

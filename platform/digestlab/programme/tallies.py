@@ -18,7 +18,7 @@ from digestlab.record.tables import Delivery, DeliveryState, Outcome, Send
 
 WEEKS = 52
 FRESH_WHILE_OPEN = timedelta(minutes=15)
-# Relabelling, an erasure or a provider's late file can change a closed send too.
+# Relabelling, an erasure or a late bounce can change a closed send too.
 FRESH_ONCE_CLOSED = timedelta(days=1)
 
 _SENT = Delivery.state == DeliveryState.SENT
@@ -41,7 +41,9 @@ def stale_sends(session: Session, *conditions: ColumnElement[bool]) -> list[Send
     stale = []
     for send, counted_at in session.execute(query):
         fresh_for = FRESH_WHILE_OPEN if is_open(send, counted_at or clock.now()) else FRESH_ONCE_CLOSED
-        if not counted_at or clock.now() - counted_at >= fresh_for:
+        known = send.clicks_known_until
+        reported = counted_at and known and counted_at < known <= clock.now()
+        if not counted_at or reported or clock.now() - counted_at >= fresh_for:
             stale.append(send)
     return stale
 

@@ -1,6 +1,6 @@
 """An experiment's results, counted from the database."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from sqlalchemy.orm import Session
@@ -11,7 +11,7 @@ from digestlab.experiments.plan import Plan, metrics_of, plan_of
 from digestlab.experiments.routing import rolled_out_arm
 from digestlab.experiments.tables import Experiment
 from digestlab.experiments.warnings import plan_warnings
-from digestlab.metrics.feeds import horizons
+from digestlab.metrics.feeds import PROVIDER, horizons, lacking_events, needs_events
 from digestlab.metrics.registry import Metric
 from digestlab.results.breakdowns import (
     buyers_and_values,
@@ -84,7 +84,7 @@ def compute_results(session: Session, experiment: Experiment, events: Events = E
     compared = () if experiment.is_interleaving else series.values()
     comparisons = tuple(row for each in compared for row in compare_metric(each, plan, judgement.speaking))
     breakdowns = buyers_and_values(compared, plan)
-    late = late_data(session, [metrics[key] for key in plan.user_metrics], windows)
+    late = late_data(session, [metrics[key] for key in plan.reported_metrics], windows)
     looked_at = list(by_send)[: len(taken)] if compared else []
     interactions = find_interactions(session, experiment, series[plan.metric], counts, looked_at)
     # An open look's data is still coming in, so a year is made of the last one taken.
@@ -122,7 +122,7 @@ def compute_results(session: Session, experiment: Experiment, events: Events = E
             *padding_warnings(by_arm),
             *_treatment_caveats(experiment, interactions),
             *_caveats(plan, events, windows, taken),
-            *late.values(),
+            *dict.fromkeys(late.values()),
             *filter(None, (part.warning for part in breakdowns)),
             *(
                 f"The send “{send.key}” was cancelled after {send.emails:,} of this experiment's emails, too "
@@ -135,7 +135,7 @@ def compute_results(session: Session, experiment: Experiment, events: Events = E
         breakdowns=breakdowns,
         caps=cap_levels(compared),
         pinned_emails=int(counts.tallies["pinned"].sum()),
-        yearly=project(whole, plan, settled, windows),
+        yearly=project(session, experiment, whole, settled, by_send),
         interactions=interactions,
         dropped=experiment.last_sends,
         headline=_headline(experiment, comparisons, metrics[plan.metric], judgement.verdict, rolled_out),
@@ -187,14 +187,20 @@ def _headline(
     return (min if metric.lower_is_better else max)(live, key=lambda row: row.lift, default=None)
 
 
-def late_data(session: Session, metrics: Iterable[Metric], windows: Sequence[Window]) -> dict[str, str]:
-    """A warning for each metric whose data stops short of a closed window."""
-    ends = [window.closes_at for window in windows if window.closed and window.closes_at]
-    return {
-        metric.key: f"{metric.key} may be incomplete: {feed} are not known up to {formats.moment(ends[-1])}."
-        for metric in (metrics if ends else ())
+def late_data(session: Session, metrics: Collection[Metric], windows: Sequence[Window]) -> dict[str, str]:
+    """A warning for each metric whose data stops short of a closed window. Those of events share one."""
+    ends = {window.send: window.closes_at for window in windows if window.closed and window.closes_at}
+    late = {}
+    if sends := lacking_events(session, metrics, ends):
+        named = ", ".join(f"“{send}”" for send in sends)
+        warning = f"Import the {PROVIDER} for {named}. They aren't known up to the close of the window."
+        late = {metric.key: warning for metric in metrics if needs_events(metric)}
+    end = max(ends.values(), default=None)
+    return late | {
+        metric.key: f"{metric.key} may be incomplete: {feed} are not known up to {formats.moment(end)}."
+        for metric in (metrics if end else ())
         for feed, until in horizons(session, [metric], windows[0].started_at).items()
-        if until < ends[-1]
+        if end and until < end
     }
 
 

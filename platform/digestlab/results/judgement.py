@@ -125,7 +125,10 @@ def _next_step(
         if rolled_out in verdict.breached:
             return f"Undo the rollout of {rolled_out} now."
         return f"Nothing: {rolled_out} has been rolled out."
+    running = experiment.state is ExperimentState.RUNNING
     if verdict.decision is Decision.WAIT:
+        if running and verdict.breached:
+            return f"Drop {' and '.join(verdict.breached)} now, to end the harm. The other arms can go on."
         if untaken and untaken[0].awaits:
             return (
                 f"Import the {' and '.join(untaken[0].awaits)} up to {formats.moment(untaken[0].closes_at)} "
@@ -134,7 +137,7 @@ def _next_step(
         if untaken and untaken[0].closes_at:
             return f"Come back on {formats.moment(untaken[0].closes_at)}, for look {taken + 1}."
         return f"{'Finish' if untaken else 'Make'} send {taken + 1}. A look follows when its window closes."
-    stop = "Stop the experiment now, to free its users. " * (experiment.state is ExperimentState.RUNNING)
+    stop = "Stop the experiment now, to free its users. " * running
     return {
         Decision.SHIP: f"Roll out {verdict.arm}. There is no need to wait.",
         Decision.PREFERENCE: f"{stop}Test {verdict.arm} in an A/B test.",

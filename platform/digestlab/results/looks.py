@@ -15,7 +15,7 @@ from digestlab.database.dialects import upsert
 from digestlab.database.transactions import checkpoint
 from digestlab.experiments.plan import metrics_of, plan_of
 from digestlab.experiments.tables import Experiment, StoredLook
-from digestlab.metrics.feeds import horizons
+from digestlab.metrics.feeds import PROVIDER, horizons, lacking_events
 from digestlab.metrics.versions import from_stored, to_stored
 from digestlab.record.tables import ExperimentSend, Send
 from digestlab.results.figures import LookFigures, TakenLook, Window
@@ -92,15 +92,19 @@ def all_windows(session: Session, experiment: Experiment) -> dict[int, Window]:
         return {}
     plan = plan_of(experiment)
     metrics = metrics_of(session, plan)
-    known = horizons(
-        session, [metrics[key] for key in (plan.metric, *plan.guarded_metrics)], sends[0].started_at
-    )
+    deciding = [metrics[key] for key in (plan.metric, *plan.guarded_metrics)]
+    known = horizons(session, deciding, sends[0].started_at)
+    taken = session.scalar(select(func.count()).where(StoredLook.experiment_id == experiment.id)) or 0
     windows, closed = {}, True
     for number, send_id, key, started_at, finished_at, days in sends:
         closes_at = finished_at + timedelta(days=days) if finished_at else None
         awaits: tuple[str, ...] = ()
-        if closes_at and closes_at <= clock.now() and number <= plan.sends:
+        # A look that was taken stands, and a holdout takes none.
+        undecided = taken < number <= plan.sends and not experiment.is_holdout
+        if closes_at and closes_at <= clock.now() and undecided:
             awaits = tuple(feed for feed, until in known.items() if until < closes_at)
+            if lacking_events(session, deciding, {key: closes_at}):
+                awaits += (PROVIDER,)
         closed = closed and closes_at is not None and closes_at <= clock.now() and not awaits
         windows[send_id] = Window(number, key, closes_at, closed, started_at, awaits)
     return windows

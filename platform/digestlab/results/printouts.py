@@ -33,6 +33,9 @@ def print_results(results: Results) -> None:
             headers, [[preference.control_clicks, preference.arm_clicks, *figures]], "Credited clicks"
         )
     _print_comparisons(results.comparisons)
+    for arm, number in results.adjusted_sends.items() if results.comparisons else ():
+        if number < results.dropped.get(arm, len(results.sends)):
+            click.echo(f"The adjusted figures of {arm} end with send {number}. Raw ones have every send.")
     _print_breakdowns(results.breakdowns)
     for year in results.yearly:
         low, high = year.total_ci

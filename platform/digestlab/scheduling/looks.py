@@ -80,7 +80,8 @@ def _alert(session: Session, experiment: Experiment, results: Results) -> None:
             if guardrail.arm == results.rolled_out:
                 tell(f"{about} rolled out", f"{subject}, and is the default", f"{text} Undo the rollout.")
             elif running and guardrail.arm not in results.dropped and not plan_of(experiment).auto_drop:
-                tell(about, subject, f"{text} Consider stopping the experiment.")
+                step = "dropping the arm" if len(experiment.live_arms) > 2 else "stopping the experiment"
+                tell(about, subject, f"{text} Consider {step}.")
             else:
                 tell(about, subject, text)
     verdict = results.verdict

@@ -22,6 +22,7 @@ from digestlab.settings.keys import secret_keys
 from digestlab.tracking.destinations import position_of
 from digestlab.tracking.endpoint import LONGEST_AGENT, client_of
 from digestlab.tracking.links import CLICK_PATH, Click, current_links
+from digestlab.tracking.reporting import note_reported_clicks
 from digestlab.tracking.tables import AT_ONCE, Event, EventKind, Flag, Source
 
 _DOCUMENTS_A_QUERY = 10_000
@@ -56,20 +57,22 @@ class Fate(Enum):
 def store_sightings(session: Session, sightings: Sequence[tuple[int, Sighting]]) -> list[Fate]:
     """Each comes with its delivery's id. Up to 30,000 at once. Storing one again changes nothing."""
     ids = list({delivery_id for delivery_id, _ in sightings})
-    allowed = select(Delivery.id, Delivery.public_id, Delivery.items).join(User)
+    allowed = select(Delivery.id, Delivery.public_id, Delivery.send_id, Delivery.items).join(User)
     allowed = allowed.where(Delivery.tracked, is_trackable(), User.erased_at.is_(None))
     deliveries = {row.id: row for row in session.execute(allowed.where(among(session, Delivery.id, ids)))}
     documents = _documents(session, list({item for row in deliveries.values() for item in row.items}))
     stored = select(Event.delivery_id, Event.nonce, Event.flag).where(among(session, Event.delivery_id, ids))
     flags = {(delivery_id, nonce): flag for delivery_id, nonce, flag in session.execute(stored)}
     secret = secret_keys(current_settings())[0]
-    fates, added, flagged = [], [], []
+    fates, added, flagged, clicks = [], [], [], []
     for delivery_id, sighting in sightings:
         delivery, is_click = deliveries.get(delivery_id), sighting.kind is EventKind.CLICK
         position = _position(sighting, delivery, documents) if delivery and is_click else None
         if delivery is None or (is_click and position is None):
             fates.append(Fate.NO_ITEM if delivery else Fate.UNTRACKED)
             continue
+        if is_click:
+            clicks.append((delivery.send_id, sighting.occurred_at))
         event = _event(delivery_id, sighting, position, secret)
         key = delivery_id, event["nonce"]
         if key not in flags:
@@ -86,6 +89,7 @@ def store_sightings(session: Session, sightings: Sequence[tuple[int, Sighting]])
     for event in flagged:
         same = update(Event).filter_by(delivery_id=event["delivery_id"], nonce=event["nonce"])
         session.connection().execute(same.values(flag=event["flag"], review_at=AT_ONCE))
+    note_reported_clicks(session, clicks)
     return fates
 
 

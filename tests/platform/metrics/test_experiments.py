@@ -17,6 +17,7 @@ from tests.support.experiments import make_experiment, start_experiment
 from tests.support.factories import make_documents, saved
 from tests.support.metrics import catch_up, convert, make_metric, on_sqlite
 from tests.support.results import audience, record_send, wait
+from tests.support.sends import make_send
 
 pytestmark = pytest.mark.usefixtures("people", "revenue")
 
@@ -133,6 +134,41 @@ def test_secondary_metrics_share_alpha_hold_up_no_look_and_add_up_to_a_year(sess
 
 
 @on_sqlite
+def test_a_year_has_no_more_windows_than_sends(session):
+    make_send(session, "last-month", at=clock.now() - timedelta(days=30))
+    experiment, _ = mailed(session, buyers=(20, 30), metric="revenue")
+    catch_up(session)
+
+    (year,) = compute_results(session, experiment).yearly
+
+    assert year.total == pytest.approx(0.5 * 400 * 365 / 30)
+
+
+@on_sqlite
+def test_the_next_step_is_to_drop_an_arm_that_does_harm_while_others_go_on(session):
+    arms = ("control=popular", "good=random", "bad=random")
+    experiment = start_experiment(session, arms=arms, guardrails={"revenue": "5%"}, sends=3)
+    users = audience(session, experiment)
+    record_send(session, experiment, users)
+    convert(session, users["user_id"][users["nth"] < users["arm"].map({0: 80, 1: 80, 2: 10})])
+    wait()
+    catch_up(session)
+
+    assert compute_results(session, experiment).next_step.startswith("Drop bad now")
+
+
+@on_sqlite
+def test_the_command_says_where_adjusted_figures_end_before_the_raw_ones(session, cli):
+    experiment, users = mailed(session, buyers=(10, 150), metric="revenue", sends=2)
+    catch_up(session)
+    assert "end with send" not in cli("experiment", "results", "spring").stdout
+
+    record_send(session, experiment, users)
+
+    assert "adjusted figures of other end with send 1" in cli("experiment", "results", "spring").stdout
+
+
+@on_sqlite
 def test_a_cap_is_one_level_for_all_arms_and_segments_follow_the_metric(session, people):
     for person in people[::2]:
         person.language = "fr"
@@ -182,6 +218,7 @@ def test_the_planner_the_replay_and_the_check_read_the_metrics_own_past(session,
     assert replayed["false_positive_rate"] < 0.2
 
     cli("experiment", "allocate", "spring")
+    assert "No difference shows in their past revenue" in cli.json("experiment", "check", "spring")["reason"]
     session.expire_all()
     users = audience(session, experiment)
     convert(session, users["user_id"][users["arm"] == 1], 9.0, clock.now() - timedelta(days=3))

@@ -131,3 +131,14 @@ def test_a_later_holdout_does_not_dilute_an_earlier_one(session, holdout):
 
 def test_a_plan_leaves_out_the_users_who_are_held_out(session, holdout):
     assert outlook(session, Plan(), [1, 1]).users == 600
+
+
+def test_an_experiments_yearly_total_is_also_for_those_who_were_kept_out_of_it(session, holdout):
+    experiment = start_experiment(session, "first", ("control=default", "other=random"), sends=2)
+    for _ in range(2):
+        send(session, [holdout, experiment], lambda _, arm: 0.4 if arm == 1 else 0.2)
+
+    (year,) = snapshots.take_snapshot(session, experiment).yearly
+
+    assert (experiment.users, year.users) == (600, 800)
+    assert year.total == pytest.approx(0.2 * 800 * 365 / 7, rel=0.05)

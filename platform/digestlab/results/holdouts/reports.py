@@ -76,7 +76,7 @@ def holdout_report(session: Session, holdout: Experiment) -> HoldoutReport:
         finding = _finding(comparisons[0], metrics[primary], ratio, settled=windows[-1].closed)
         compared = _compared(period, weights.corrected)
         warnings = [*_caveats(holdout, period, shipped, weights.mixed)]
-        warnings += late_data(session, metrics.values(), windows).values()
+        warnings += dict.fromkeys(late_data(session, metrics.values(), windows).values())
     # Against no email, the others have the whole digest, of which the rollouts are only a part.
     claims = tuple(_claim(session, arm, metrics) for arm in shipped if holdout.arms[0].treatment.frequency())
     measured = [key for key in metrics if claims and all(key in claim.lifts for claim in claims)]
