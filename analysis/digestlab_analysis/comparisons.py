@@ -167,13 +167,16 @@ def _adjusted(fitted: Fit, arm: str, design: Design, boundary: float) -> Effect:
         pair = contrast(fitted, arm)
     except NotEstimableError as reason:
         return Effect(arm, _adjusted_method(fitted, design), unavailable=str(reason))
-    lift_ci, sign = pair.lift_interval(boundary), -1 if fitted.metric.lower_is_better else 1
+    # Adjusting moves a control that had nothing a hair off zero, and a lift over that hair means nothing.
+    has_base = fitted.metric.value(next(iter(fitted.groups.values()))) != 0
+    lift_ci = pair.lift_interval(boundary) if has_base else None
+    sign = -1 if fitted.metric.lower_is_better else 1
     return Effect(
         arm,
         _adjusted_method(fitted, design, skewed=pair.skewed is not None),
         difference=pair.difference,
         difference_ci=pair.difference_interval(boundary),
-        lift=pair.lift,
+        lift=pair.lift if has_base else None,
         lift_ci=lift_ci,
         p_value=design.adjusted_p(pair.z, boundary),
         z=pair.z,

@@ -170,3 +170,15 @@ def test_tiny_experiments_with_covariates_give_figures_that_agree_or_a_reason(me
         covariate = [clicks, arms, rng.random(len(arms))][rng.integers(3)]
         groups = aggregate({"y": clicks, "n": emails, "x": covariate}, arms, ARMS)
         assert_whole_and_consistent(*compare(groups, metric, ["x"]))
+
+
+def test_adjusting_gives_no_lift_over_a_control_that_had_nothing():
+    rng, arms = np.random.default_rng(0), np.arange(400) % 2
+    past = rng.poisson(2, 400) + 0.01 * arms
+    for covariate in (past, past[::-1]):
+        groups = aggregate({"y": rng.poisson(covariate) * arms, "past": covariate}, arms, ARMS)
+
+        (result,) = compare(groups, MEAN, covariates=["past"])
+
+        assert result.adjusted_difference > 1
+        assert (result.adjusted_lift, result.adjusted_lift_ci) == (None, None)

@@ -1,6 +1,6 @@
 """An experiment's results, counted from the database."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 
 from sqlalchemy.orm import Session
@@ -11,8 +11,9 @@ from digestlab.experiments.plan import Plan, metrics_of, plan_of
 from digestlab.experiments.routing import rolled_out_arm
 from digestlab.experiments.tables import Experiment
 from digestlab.experiments.warnings import plan_warnings
-from digestlab.metrics.feeds import PROVIDER, horizons, lacking_events, needs_events
+from digestlab.metrics.feeds import PROVIDER, horizons, known_until, lacking_events, needs_events
 from digestlab.metrics.registry import Metric
+from digestlab.metrics.sources import Reads
 from digestlab.results.breakdowns import (
     buyers_and_values,
     cap_levels,
@@ -121,6 +122,7 @@ def compute_results(session: Session, experiment: Experiment, events: Events = E
             *plan_warnings(experiment),
             *padding_warnings(by_arm),
             *_treatment_caveats(experiment, interactions),
+            *(unseen_reads(session, metrics.values(), windows) if experiment.mails_unevenly else ()),
             *_caveats(plan, events, windows, taken),
             *dict.fromkeys(late.values()),
             *filter(None, (part.warning for part in breakdowns)),
@@ -202,6 +204,17 @@ def late_data(session: Session, metrics: Collection[Metric], windows: Sequence[W
         for feed, until in horizons(session, [metric], windows[0].started_at).items()
         if end and until < end
     }
+
+
+def unseen_reads(session: Session, metrics: Iterable[Metric], windows: Sequence[Window]) -> list[str]:
+    """For groups that get different numbers of emails."""
+    counted = windows and any(isinstance(metric.source, Reads) for metric in metrics)
+    if not counted or known_until(session, Reads(), windows[0].started_at):
+        return []
+    return [
+        "No reads of your own site have been imported for this time, so the only reads are clicks in the "
+        "emails, and fewer emails are bound to lose. Import your site's reads before you go by them."
+    ]
 
 
 def _treatment_caveats(experiment: Experiment, interactions: Sequence[Interaction]) -> list[str]:

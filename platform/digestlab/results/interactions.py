@@ -34,9 +34,11 @@ def find_interactions(
     arms, first_send = (series.records[name][counts.rows] for name in ("arm", "first_send"))
     live, tested = np.isin(arms, [arm.position for arm in experiment.live_arms]), []
     for other, numbers in shared.items():
+        # Where the other sends nothing, no change to the email can have an effect, which is no news.
+        mailing = [arm.id for arm in other.live_arms if arm.treatment.frequency()]
         members = select(Assignment.user_id, Assignment.arm_id).where(
             Assignment.experiment_id == other.id,
-            Assignment.arm_id.in_([arm.id for arm in other.live_arms]),
+            Assignment.arm_id.in_(mailing),
             Assignment.first_send <= max(numbers.values()),
         )
         ids, arm_ids = fetch_arrays(session, members)

@@ -1,14 +1,19 @@
 import numpy as np
 import pytest
+from sqlalchemy import select
 
+from digestlab import clock
+from digestlab.catalog.tables import Read
 from digestlab.experiments.holdouts import HoldoutDefinition, create_holdout
+from digestlab.experiments.lookup import get_experiment
 from digestlab.experiments.plan import Plan
 from digestlab.experiments.planner import outlook
 from digestlab.experiments.rollouts import undo_rollout
+from digestlab.record.tables import Delivery
 from digestlab.results import snapshots
 from digestlab.results.holdouts.reports import holdout_report, recent_report
 from tests.support.experiments import start_experiment
-from tests.support.factories import make_users
+from tests.support.factories import make_documents, make_users, saved
 from tests.support.metrics import catch_up, convert, make_metric
 from tests.support.results import audience, record_layered_send, record_send, wait
 
@@ -142,3 +147,36 @@ def test_an_experiments_yearly_total_is_also_for_those_who_were_kept_out_of_it(s
 
     assert (experiment.users, year.users) == (600, 800)
     assert year.total == pytest.approx(0.2 * 800 * 365 / 7, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [("--set", "other.email.sender_name=Ann"), ("--set", "other.keywords=5")],
+    ids=["sender", "settings"],
+)
+def test_the_arm_on_the_default_is_found_whatever_is_under_test(session, cli, holdout, changed):
+    cli("experiment", "create", "next", "--arm", "other=syntactic", "--arm", "same=syntactic", *changed)
+    cli("experiment", "start", "next")
+    session.expire_all()
+    experiment = get_experiment(session, "next")
+    send(session, [holdout, experiment], lambda _, arm: 0.9 if arm == 0 else 0.2)
+
+    assert holdout_report(session, holdout).comparisons[0].lift == pytest.approx(0)
+
+
+def test_reads_that_are_only_clicks_have_no_lift_over_no_email_and_get_a_warning(session):
+    users, (document,) = make_users(session, 300), make_documents(session, ["A"])
+    holdout = create_holdout(session, HoldoutDefinition(key="h1", share=0.3, no_email=True))
+    mailed = audience(session, holdout).query("arm == 1")
+    record_send(session, holdout, mailed)
+    clicks = select(Delivery).where(Delivery.user_id.in_(mailed["user_id"][:70].tolist()))
+    read = {"document_id": document.id, "read_at": clock.now()}
+    saved(session, *(Read(user_id=d.user_id, delivery_id=d.id, **read) for d in session.scalars(clicks)))
+    wait()
+
+    report = holdout_report(session, holdout)
+
+    assert (report.comparisons[0].value, report.comparisons[0].adjusted_lift) == (pytest.approx(1 / 3), None)
+    assert "the only reads are clicks" in " ".join(report.warnings)
+    saved(session, Read(user_id=users[0].id, document_id=document.id, read_at=clock.now()))
+    assert "the only reads are clicks" not in " ".join(holdout_report(session, holdout).warnings)

@@ -136,6 +136,20 @@ def test_only_effects_that_neither_add_nor_multiply_are_an_interaction(session, 
     assert "Interactions" in cli("experiment", "results", "lists").stdout
 
 
+def test_a_layers_arm_with_no_email_keeps_no_interaction_from_being_tested(session, cli):
+    make_users(session, 1500)
+    arms = ("control=default", "other=random", "off=no-email")
+    lists = start_experiment(session, "lists", arms, metric="reads_per_user")
+    subject = start_with(cli, session, "subject", *SUBJECTS, "--layer", "subject")
+    record_layered_send(session, [subject, lists], lambda own, other: (0.2 + 0.2 * own) * (other != 2))
+    wait()
+
+    (pair,) = compute_results(session, subject).interactions
+
+    assert (pair.users, pair.found, pair.p_value > 0.5) == (1000, False, True)
+    assert "the only reads are clicks" in " ".join(compute_results(session, lists).warnings)
+
+
 def test_with_no_layers_nothing_is_said_of_them(session, experiment, admin):
     send(session, experiment, (0.1, 0.1))
     wait()

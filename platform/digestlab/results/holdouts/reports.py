@@ -12,7 +12,7 @@ from digestlab.experiments.cancelled_sends import discount_cancelled_sends
 from digestlab.experiments.plan import plan_of
 from digestlab.experiments.tables import Arm, Experiment, ExperimentState
 from digestlab.metrics.registry import Metric, all_metrics
-from digestlab.results.calculation import late_data
+from digestlab.results.calculation import late_data, unseen_reads
 from digestlab.results.figures import Window
 from digestlab.results.holdouts.effects import measure
 from digestlab.results.holdouts.periods import Period, period_of
@@ -65,7 +65,8 @@ def holdout_report(session: Session, holdout: Experiment) -> HoldoutReport:
     metrics, windows = all_metrics(session), tuple(period.counted.values())
     shipped = [*dict.fromkeys(each.arm for each in period.rollouts if each.created_at >= holdout.created_at)]
     primary = plan_of(shipped[-1].experiment).metric if shipped else "click_through_rate"
-    if metrics[primary].per and holdout.arms[0].treatment.frequency() != period.default.frequency():
+    uneven = holdout.arms[0].treatment.frequency() != period.default.frequency()
+    if metrics[primary].per and uneven:
         primary = "reads_per_user"
     metrics = {primary: metrics[primary]} | metrics
     ratio = check_sample_ratio([arm.users for arm in holdout.arms], [arm.weight for arm in holdout.arms])
@@ -76,6 +77,7 @@ def holdout_report(session: Session, holdout: Experiment) -> HoldoutReport:
         finding = _finding(comparisons[0], metrics[primary], ratio, settled=windows[-1].closed)
         compared = _compared(period, weights.corrected)
         warnings = [*_caveats(holdout, period, shipped, weights.mixed)]
+        warnings += unseen_reads(session, metrics.values(), windows) if uneven else []
         warnings += dict.fromkeys(late_data(session, metrics.values(), windows).values())
     # Against no email, the others have the whole digest, of which the rollouts are only a part.
     claims = tuple(_claim(session, arm, metrics) for arm in shipped if holdout.arms[0].treatment.frequency())

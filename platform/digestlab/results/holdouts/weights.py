@@ -14,12 +14,15 @@ from sqlalchemy.orm import Session
 
 from digestlab.database.blocks import fetch_arrays
 from digestlab.experiments.tables import Arm, Assignment, Experiment, ExperimentKind
-from digestlab.experiments.treatments import Treatment
+from digestlab.experiments.treatments import EmailOptions, Treatment
+from digestlab.mail.server import current_sender
 from digestlab.metrics.values import Floats, Integers
 from digestlab.newsletters.settings import settings_of
+from digestlab.recommending.recipes import make_recipe
 from digestlab.record.tables import ExperimentSend
 from digestlab.results.figures import Window
 from digestlab.results.holdouts.periods import Period
+from digestlab.settings import current_settings
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,9 @@ def weigh(session: Session, holdout: Experiment, period: Period, users: Integers
     for experiment, send in session.execute(query):
         during[send].append(experiment)
     with settings_of(holdout.newsletter):
-        usual = {each: _usual_arm(each, period.default) for found in during.values() for each in found}
+        usual = {
+            each: _usual_arm(session, each, period.default) for found in during.values() for each in found
+        }
     own = {each: _weights_in(session, arm, users) for each, arm in usual.items() if arm}
     stretches, table = [], []
     for running, sends in groupby(period.counted, during.__getitem__):
@@ -55,17 +60,24 @@ def weigh(session: Session, holdout: Experiment, period: Period, users: Integers
     return Weights(stretches, np.array(table), [each.key for each in own], mixed)
 
 
-def _usual_arm(experiment: Experiment, default: Treatment) -> Arm | None:
-    def looks(treatment: Treatment) -> tuple[object, ...]:
-        settings, recipe = treatment.settings(), treatment.recipe
-        name = recipe.name if recipe else settings.digest.recommender
-        timing = treatment.frequency(), treatment.email.delay_hours or 0
-        return name, treatment.quotation_model, timing, settings
-
+def _usual_arm(session: Session, experiment: Experiment, default: Treatment) -> Arm | None:
     if experiment.is_holdout:
         return experiment.arms[1]
+    # The start writes these two out in an arm, where the default leaves them to the settings.
+    sender = current_settings().email.sender_name or current_sender(session).name[:100]
+    usual = Treatment(email=EmailOptions(sender_name=sender)).changed_by(default)
+    recipe = default.recipe or make_recipe(session, current_settings().digest.recommender)
+
+    def looks(treatment: Treatment) -> tuple[object, ...]:
+        timing = treatment.frequency(), treatment.email.delay_hours or 0
+        return (treatment.recipe or recipe).name, treatment.quotation_model, timing, treatment.settings()
+
     arms = () if experiment.is_interleaving else experiment.live_arms
-    return next((arm for arm in arms if looks(default.changed_by(arm.treatment)) == looks(default)), None)
+    alike = (arm for arm in arms if looks(usual.changed_by(arm.treatment)) == looks(usual))
+    # Of several arms with its recommender, the one that has its settings too.
+    return min(
+        alike, key=lambda arm: (arm.treatment.recipe or recipe).settings != recipe.settings, default=None
+    )
 
 
 def _weights_in(session: Session, usual: Arm, users: Integers) -> Floats:
