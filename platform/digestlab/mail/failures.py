@@ -2,14 +2,14 @@
 
 import logging
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.message import Message
 from email.utils import getaddresses
 
 from flufl.bounce import all_failures
 
-from digestlab.mail.parts import blocks_of, header_of, text_of
-from digestlab.mail.refusals import CONDEMNING, REPLY_CODE, Reason, classify
+from digestlab.mail.parts import header_of, own_texts, statuses_of, text_of, words_of
+from digestlab.mail.refusals import CONDEMNING, REPLY_CODE, STATUS, Reason, classify
 
 MOST_RECIPIENTS = 200
 _LONGEST_NOTICE = 30_000
@@ -19,20 +19,29 @@ logging.getLogger("flufl.bounce").disabled = True
 
 _ADDRESS = re.compile(r"[\w+=-][\w.+'=-]{0,63}@[\w-]{1,63}(?:\.[\w-]{1,63})+")
 _FIELD = re.compile(
-    r"(?im)^[ >]*((?:final|original)-recipient|action|status|diagnostic-code) ?:(.*(?:\n[ \t]+\S.*)*)"
+    r"(?im)^[ >]*((?:final|original)-recipient|action|status|diagnostic-code) ?:"
+    r"(.*(?:\n(?:[ \t]+\S|[45]\d\d[ -]).*)*)"
 )
 _COPY = re.compile(
     r"(?im)^[> ]*(?:received|return-path|dkim-signature|mime-version):"
     r"|^\W*(?:this is a copy of|below (?:this line )?is a copy|enclosed is a copy|message headers follow"
-    r"|original (?:message|mail)(?: headers| follows| as follows)?\W*$|unsent message follows)"
+    r"|original (?:message|mail)(?: headers| follows| as follows)?\W*$|unsent message follows"
+    r"|returned message\W*$)"
 )
 _OWN_HEADER = re.compile(r"(?im)^[> ]*(?:subject|from|(?:original )?sender|message-id|reply-to):.*")
-_RETURN_PATH = re.compile(r"(?i)MAIL FROM: ?<[^<>\s]*>")
+_RETURN_PATH = re.compile(r"(?i)MAIL FROM: ?(?:<[^<>\s]*>|[^<>\s]+@\S+)")
 _DAEMON = re.compile(r"(?i)daemon|post_?master|mail delivery|^\s*<>\s*$")
 _SUBJECT = re.compile(
     r"(?i)\W*(?:undeliver|returned mail|failure notice|mail system error|non remis|unzustellbar"
-    r"|(?:mail |message )?delivery (?:fail|status|has failed))"
+    r"|(?:e?-?mail |message )?(?:delivery (?:fail|status|has failed|error)|(?:could )?not (?:be )?delivered)"
+    r"|non-?deliver|failed delivery|no se puede entregar|non recapitabile|onbestelbaar|配信不能|系统退信)"
 )
+_TRANSCRIPT = re.compile(r"(?m)^[< ]*[45][0-7]\d[ -]")
+_HELP_DESK = re.compile(r"(?:help(?:desk)?|support|abuse|admin(?:istrator)?|no-?reply)@")
+# Chinese and Japanese put no space around an address.
+_CHANGE_OF_SCRIPT = re.compile(r"(?<=[\u3040-\u9fff])(?=[A-Za-z0-9])|(?<=[A-Za-z0-9])(?=[\u3040-\u9fff])")
+# Sendmail and Domino put the cause in the subject. Other servers put the returned email's own there.
+_CAUSE_IN_SUBJECT = re.compile(r"(?:Returned mail|DELIVERY FAILURE): (.+)", re.DOTALL)
 _DELAY = re.compile(
     r"(?i)warning (?:message )?only|(?:has been|is) delayed|will (?:be retried|keep trying)"
     r"|not yet been deliv"
@@ -54,31 +63,65 @@ class Failure:
 
 def failures_in(message: Message) -> list[Failure]:
     """Each recipient is judged by what the report says of them alone."""
-    notice = _notice(message)
-    stated = [
-        "\n".join(f"{name}: {value}" for name, value in block.items())
-        for block in blocks_of(message, "delivery-status")
-    ]
+    failures = _failures(message)
+    if all(failure.reason is Reason.UNKNOWN for failure in failures):
+        # A gateway, or a person, may pass a report on as an attachment.
+        enclosed = (
+            part for part in message.walk() if part is not message and _DAEMON.search(words_of(part, "From"))
+        )
+        if report := next(enclosed, None):
+            message, failures = report, _failures(report) or failures
+    headline = _CAUSE_IN_SUBJECT.match(words_of(message, "Subject"))
+    if headline and [failure.reason for failure in failures] == [Reason.UNKNOWN]:
+        cause = " ".join(headline[1].split())
+        if (reason := classify(cause)) is not Reason.UNKNOWN and not _is_returned_subject(message, cause):
+            return [replace(failures[0], reason=reason, account=cause)]
+    return failures
+
+
+def _is_returned_subject(message: Message, text: str) -> bool:
+    subjects = (" ".join(subject.split()) for subject in _returned_headers(message, "Subject"))
+    return any(text.startswith(subject) for subject in subjects if subject)
+
+
+def _failures(message: Message) -> list[Failure]:
+    notice, stated = _notice(message), "\n\n".join(statuses_of(message))
     delayed, failed = _detected(message)
-    is_bounce = _DAEMON.search(header_of(message, "From")) or _SUBJECT.match(header_of(message, "Subject"))
-    if not (stated or delayed or failed or is_bounce):
+    if not (stated or delayed or failed or _looks_like_a_bounce(message, notice)):
         return []
-    if groups := _groups("\n\n".join(stated)) or _groups(_all_text(message)):
+    if groups := _named(_groups(stated)) or _named(_groups(_all_text(message))) or _implied(stated, message):
         passages = _passages(notice, [_address(group, "final") for group in groups])
         failures = [_stated(group, passages[_address(group, "final")]) for group in groups]
         return [failure for failure in failures if failure]
     own = {address.lower() for _, address in getaddresses([header_of(message, "To")])}
     own |= set(_addresses(header_of(message, "From")))
+    own |= set(_addresses(" ".join(_returned_headers(message, "From")))) - set(_returned_to(message))
     listed = _addresses(header_of(message, "X-Failed-Recipients")) or [*delayed, *failed]
-    named = [address for address in listed if address not in own] or [
+    returned = [address for address in _returned_to(message) if address not in own]
+    mentioned = [
         address for address in _addresses(notice) if address not in own and not _DAEMON.search(address)
     ]
-    named = named or [address for address in _returned_to(message) if address not in own]
+    named = (
+        [address for address in listed if address not in own]
+        or [address for address in mentioned if address in returned or not _HELP_DESK.match(address)]
+        or mentioned
+        or returned
+    )
     is_delay = bool(_DELAY.search(notice))
     return [
         _told(address, passage, is_delay or address in delayed)
         for address, passage in _passages(notice, named[:MOST_RECIPIENTS]).items()
     ]
+
+
+def _looks_like_a_bounce(message: Message, notice: str) -> bool:
+    """An out-of-office reply has no return path either, but it quotes no status."""
+    return bool(
+        _DAEMON.search(words_of(message, "From"))
+        or _SUBJECT.match(words_of(message, "Subject"))
+        or "X-Failed-Recipients" in message
+        or (header_of(message, "Return-Path").strip() == "<>" and STATUS.search(notice))
+    )
 
 
 def _groups(text: str) -> list[dict[str, str]]:
@@ -92,7 +135,21 @@ def _groups(text: str) -> list[dict[str, str]]:
             if name in groups[-1]:
                 groups.append({})
             groups[-1][name] = value
+    return [group for group in groups if group]
+
+
+def _named(groups: list[dict[str, str]]) -> list[dict[str, str]]:
     return [group for group in groups if _address(group, "final")][:MOST_RECIPIENTS]
+
+
+def _implied(stated: str, message: Message) -> list[dict[str, str]]:
+    """A report on one recipient may name them without their domain, or only in the email that it returns."""
+    match _groups(stated), _returned_to(message):
+        case [group], [address]:
+            name = group.get("final-recipient", "").rpartition(";")[2].strip(" <>").lower()
+            if name in ("", address.partition("@")[0]):
+                return [group | {"final-recipient": address}]
+    return []
 
 
 def _address(group: dict[str, str], which: str) -> str:
@@ -148,13 +205,12 @@ def _passages(notice: str, addresses: list[str]) -> dict[str, str]:
 
 def _notice(message: Message) -> str:
     """The server's own text, without the email that it returns."""
-    while message.get_content_maintype() == "multipart" and message.is_multipart():
-        parts = [part for part in message.walk() if part is not message]
-        if not parts:
-            return ""
-        message = parts[0]
-    text = "" if message.is_multipart() else text_of(message)[:_LONGEST_NOTICE]
-    notice = _COPY.split(text.replace("\r\n", "\n"), maxsplit=1)[0]
+    texts = (text[:_LONGEST_NOTICE].replace("\r\n", "\n") for text in own_texts(message) if text.strip())
+    first, *copy = _COPY.split(next(texts, ""), maxsplit=1)
+    # A later part may be our email, so only a transcript counts.
+    later = (_COPY.split(text, maxsplit=1)[0] for text in texts if not copy)
+    transcripts = (text for text in later if _TRANSCRIPT.search(text) and not _OWN_HEADER.search(text))
+    notice = _CHANGE_OF_SCRIPT.sub(" ", f"{first}\n\n{next(transcripts, '')}".rstrip())
     return _RETURN_PATH.sub("MAIL FROM:<>", _OWN_HEADER.sub("", notice))
 
 
@@ -165,9 +221,14 @@ def _all_text(message: Message) -> str:
 
 def _returned_to(message: Message) -> list[str]:
     """For a notice that names nobody: the one recipient of the email that it returns."""
-    attached = [header_of(part, "To") for part in message.walk() if part is not message]
-    found = _addresses(" ".join([*attached, *re.findall(r"(?im)^[> ]*To:(.*)", _all_text(message))]))
+    found = _addresses(" ".join(_returned_headers(message, "To")))
     return found if len(found) == 1 else []
+
+
+def _returned_headers(message: Message, name: str) -> list[str]:
+    """Of the email that it returns, attached or quoted."""
+    attached = [words_of(part, name) for part in message.walk() if part is not message]
+    return [*attached, *re.findall(rf"(?im)^[> ]*{name}:(.*)", _all_text(message))]
 
 
 def _detected(message: Message) -> tuple[list[str], list[str]]:

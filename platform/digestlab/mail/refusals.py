@@ -79,7 +79,7 @@ def classify(account: str, status: str = "", *, after_message: bool = False) -> 
     A server that refuses `after_message` had accepted the recipient, so an address that it calls bad may be
     any in the headers.
     """
-    words = _NAMES.sub(" ", " ".join(account[:LONGEST_ACCOUNT].lower().split()))
+    words = _NAMES.sub(" ", " ".join(account[:LONGEST_ACCOUNT].lower().replace("’", "'").split()))
     words = refusal_phrases.FILLER.sub(" ", " ".join(words.split()))
     if refusal_phrases.LISTED.search(words):
         return Reason.LISTED

@@ -70,5 +70,77 @@ def test_a_notice_is_read_in_its_own_character_set():
 
 
 def test_a_persons_reply_condemns_nobody():
-    reply = "From: ann@example.org\nSubject: Away\n\nMy old address does not exist. Ask bob@example.org.\n"
+    reply = "Return-Path: <>\nFrom: ann@example.org\n\nMy old address does not exist. Ask bob@example.org.\n"
     assert reasons(reply) == {}
+
+
+@pytest.mark.parametrize(
+    ("subject", "notice", "reason"),
+    [
+        ("Returned mail: Host unknown", "", "no-such-domain"),
+        ("DELIVERY FAILURE: No such user", "", "no-such-user"),
+        ("Returned mail: Host unknown", "552 The mailbox is full", "mailbox-full"),
+        ("Returned mail: Unknown user", "", "unknown"),
+        ("Undeliverable: No such user, says the court", "", "unknown"),
+    ],
+)
+def test_a_subject_gives_the_cause_if_nothing_else_does_and_it_is_not_our_own(subject, notice, reason):
+    report = f"{DAEMON}Subject: {subject}\n\nNot delivered to ann@example.org\n{notice}\n{COPY}"
+    assert reasons(report) == {"ann@example.org": reason}
+
+
+RETURNED = "Content-Type: message/rfc822\n\nTo: ann@example.org\nSubject: Week\n\nHi"
+STATUS = "Content-Type: message/delivery-status\n"
+FAILED = "Final-Recipient: rfc822; ann@example.org\nAction: failed\n"
+
+
+def in_parts(*parts, head=DAEMON):
+    body = "".join(f"--b\n{part}\n" for part in parts)
+    return f"{head}Content-Type: multipart/mixed; boundary=b\n\n{body}--b--\n"
+
+
+SHAPES = {
+    "an attached transcript": in_parts("\nSorry.", "\nRCPT TO:<ann@example.org>\n550 User unknown", RETURNED),
+    "an empty first part": in_parts("\n", "\nann@example.org: no such user", RETURNED),
+    "a name with no domain": in_parts(
+        "\nSorry.", f"{STATUS}\nFinal-Recipient: rfc822; ann\nStatus: 5.1.1", RETURNED
+    ),
+    "no name": in_parts("\nSorry.", f"{STATUS}\nAction: failed\nStatus: 5.1.1", RETURNED),
+    "fields in base64": in_parts(
+        "\nSorry.",
+        f"{STATUS}Content-Transfer-Encoding: base64\n\n"
+        + b64encode(f"{FAILED}Status: 5.1.1\n".encode()).decode(),
+    ),
+    "a reply that is not folded": in_parts(
+        "\nSorry.", f"{STATUS}\nDiagnostic-Code: smtp; 550-Sorry\n550 No such user\n{FAILED}"
+    ),
+    "a help desk": f"{DAEMON}\nann@example.org failed.\nAsk help@example.org.\n\n550 User unknown\n",
+    "an encoded subject": "Subject: =?utf-8?q?Undeliverable=3A_Week?=\n\nann@example.org: 550 User unknown\n",
+    "an enclosed report": in_parts(
+        "\nSee this.",
+        f"Content-Type: message/rfc822\n\n{DAEMON}\n<ann@example.org>:\nNo such user\n{COPY}",
+        head="From: bob@example.org\n",
+    ),
+    "no return path": "Return-Path: <>\nFrom: gateway@example.org\n\nann@example.org: 550 5.1.1 No\n",
+    "our own addresses": f"{DAEMON}\nTo ann@example.org\nfor news@example.org\nMAIL FROM: back@example.org\n"
+    f"RCPT TO: no such user\n{COPY}From: news@example.org\n",
+    "no spaces": f"{DAEMON}\n宛先ann@example.orgは宛先不明です\n",
+    "a scanner's footer": f"{DAEMON}\nann@example.org\nUnknown user\n\nScanned for spam and viruses.\n",
+}
+
+
+@pytest.mark.parametrize("report", SHAPES.values(), ids=SHAPES)
+def test_the_cause_is_found_in_a_report_of_an_unusual_shape(report):
+    assert reasons(report) == {"ann@example.org": "no-such-user"}
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        "\nThis week: no such user, says the court",
+        "\nSubject: Week\n\n550 users unknown to the court: no such user",
+        f"{STATUS}\nFinal-Recipient: rfc822; bob\nStatus: 5.1.1",
+    ],
+)
+def test_a_part_that_may_be_our_email_or_about_someone_else_condemns_nobody(part):
+    assert reasons(in_parts("\nSorry.", part, RETURNED)) == {"ann@example.org": "unknown"}
