@@ -9,4 +9,4 @@ def test_real_reports_suppress_the_gone_and_spare_the_rest(shared_data):
         return sum(verdicts) / len(verdicts)
 
     assert share("spared") <= 0.02
-    assert share("gone") >= 0.85
+    assert share("gone") >= 0.90
