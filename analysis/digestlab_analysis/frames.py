@@ -233,7 +233,8 @@ def _doubt_about_rows(
     """Why the winner may only have more rows than the control, or fewer."""
     sign, control = -1 if metric.lower_is_better else 1, users.arms[0]
     if metric.is_rate:
-        if sign * (groups[winner].mean("total") - groups[control].mean("total")) > 0:
+        ahead = sign * (groups[winner].mean("total") - groups[control].mean("total")) > 0
+        if ahead and not _wins_by_its_rows(_numbers(frame[metric.name]), users, winner, sign, alpha):
             return None
         return f"{winner} is ahead on {metric.name} for each row, but not for each user"
     copies = frame.duplicated().to_numpy()
@@ -247,6 +248,17 @@ def _doubt_about_rows(
     if interval and min(sign * limit for limit in interval) > 0:
         return None
     return f"{copies.sum():,} rows are exact copies of others, and without them {winner} is not shown to win"
+
+
+def _wins_by_its_rows(values: Floats, users: _Users, winner: str, sign: int, alpha: float) -> bool:
+    """Whether its users have more rows or fewer, and no better share of their own, as after a bad join."""
+    rows = users.totals(~np.isnan(values))
+    columns = {"rows": rows, "share": users.totals(np.nan_to_num(values)) / np.maximum(rows, 1)}
+    groups, place = aggregate(columns, users.arm, users.arms, rows > 0), users.arms.index(winner) - 1
+    count, share = (compare_raw(groups, Metric(name, name, is_rate=False), alpha)[place] for name in columns)
+    if count.p_value is None or count.p_value >= SAMPLE_RATIO_ALPHA:
+        return False
+    return not (share.difference_ci and min(sign * limit for limit in share.difference_ci) > 0)
 
 
 def _one_each(column: "pd.Series", users: _Users) -> "pd.Series":

@@ -166,3 +166,14 @@ def test_a_lift_is_never_said_to_go_below_all_of_the_control():
     for signed in (profit, loss):
         assert signed.unavailable.startswith("the arm's value")
         assert (signed.lift_ci, signed.adjusted_lift_ci, signed.difference_ci[1] < 0) == (None, None, True)
+
+
+def test_a_rate_does_not_win_because_a_join_repeated_one_arms_clicks():
+    frame = emails(users=4000, weeks=1)
+    clicks = frame[(frame["arm"] == "new") & (frame["clicked"] == 1)]
+    assert run(pd.concat([frame, clicks]), id="user_id").verdict.decision == "invalid"
+
+    frame = emails(users=4000, weeks=2)
+    better = frame.assign(clicked=frame["clicked"] | (frame["user_id"] % 10 == 1))
+    mailed_more = better[(better["arm"] == "new") | (better["week"] == 0)]
+    assert run(mailed_more, id="user_id").verdict.arm == "new"

@@ -1,5 +1,6 @@
 """Numbers with a decimal point or comma, and with or without marks between the thousands."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from digestlab.errors import InputError
-from digestlab.files.columns import ColumnContext, ValueType
+from digestlab.files.columns import ColumnContext, ValueType, fold
 from digestlab.files.options import DecimalMark, UnsettledError
 from digestlab.files.values import BOOLEAN, where
 
@@ -22,7 +23,14 @@ _WITH_POINT = _written_with(decimal=r"\.", thousands=",")
 _WITH_COMMA = _written_with(decimal=",", thousands=r"\.")
 # A thousand and more, or one and a bit: the value alone can't say.
 _EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-_CURRENCY = r"\p{Sc}"
+# A sign, perhaps with its country as in CA$, or a code. Any three letters could be a unit, or "BIG".
+_CURRENCY = (
+    r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|CAD|AUD|NZD|JPY|CNY|INR|BRL|MXN|ZAR|SEK|NOK|DKK|PLN|CZK|SGD|HKD|kr|zł"
+)
+_SAME_CURRENCY = {"EUR": "€", "GBP": "£", "USD": "$", "US$": "$"}
+# Under such a header, "unsubscribed" is the event and "active" is the lack of it.
+_LEAVING = re.compile(r"unsub|opt(ed)?out|churn|cancel|inacti|desabonn|desinscri|resili")
+_PLAIN_ANSWERS = r"(?i)^(\d.*|true|false|t|f|yes|no|y|n|on|off|oui|o|non|vrai|faux|ja|nein|s[ií])\.?$"
 
 
 def _plain(cells: pa.Array) -> pa.Array:
@@ -78,20 +86,22 @@ def _amounts(cells: pa.Array, context: ColumnContext) -> pa.Array:
     def scan() -> Iterator[tuple[pa.Array, pa.Array]]:
         return ((lines, _bare(cells)) for lines, cells in context.scan())
 
-    if pc.any(pc.match_substring_regex(cells, _CURRENCY)).as_py():
-        context.settle(_require_one_currency)
-    return _numbers(_bare(cells), replace(context, scan=scan))
+    if not pc.any(pc.match_substring_regex(cells, _CURRENCY)).as_py():
+        return _numbers(_bare(cells), replace(context, scan=scan))
+    context.settle(_require_one_currency)
+    # Money seldom has three decimals, so €1.234 is in doubt even between commas.
+    return _numbers(_bare(cells), replace(context, scan=scan, decimal_point_is_usual=False))
 
 
 def _bare(cells: pa.Array) -> pa.Array:
     """Without the currency's sign, and with an accountant's brackets as a minus."""
-    unsigned = pc.replace_substring_regex(_plain(cells), rf" ?{_CURRENCY} ?", "", max_replacements=1)
+    unsigned = pc.replace_substring_regex(_plain(cells), rf" ?(?:{_CURRENCY}) ?", "", max_replacements=1)
     return pc.replace_substring_regex(unsigned, r"^\((.*)\)$", r"-\1")
 
 
 def _require_one_currency(context: ColumnContext) -> None:
     signs = {
-        sign
+        _SAME_CURRENCY.get(sign, sign)
         for _, cells in context.scan()
         for sign in pc.extract_regex(cells, f"(?P<sign>{_CURRENCY})")
         .drop_null()
@@ -116,7 +126,10 @@ def _counts(cells: pa.Array, context: ColumnContext) -> pa.Array:
 
 
 def _measures(cells: pa.Array, context: ColumnContext) -> pa.Array:
-    return pc.coalesce(_numbers(cells, context), pc.cast(BOOLEAN.parse(cells, context), pa.float64()))
+    answers = BOOLEAN.parse(cells, context)
+    if _LEAVING.search(fold(context.full_header)):
+        answers = pc.equal(answers, pc.match_substring_regex(_plain(cells), _PLAIN_ANSWERS))
+    return pc.coalesce(_amounts(cells, context), pc.cast(answers, pa.float64()))
 
 
 def _occurrences(cells: pa.Array, context: ColumnContext) -> pa.Array:
@@ -143,7 +156,7 @@ AMOUNT = ValueType("a number", _amounts)
 NOT_NEGATIVE = ValueType("a number from 0 to 2 billion", _not_negative)
 COUNT = ValueType("a whole number from 0 to 2 billion", _counts)
 MEASURE = ValueType("a number, yes or no", _measures)
-"""A number, with yes as 1 and no as 0."""
+"""A number or an amount, with yes as 1 and no as 0."""
 OCCURRED = ValueType("yes, no or a count", _occurrences)
 """Whether something happened, which mailing tools often export as how many times it did."""
 NUMBER_OR_LABEL = ValueType("a number, as most of its column is", _numbers_or_labels)

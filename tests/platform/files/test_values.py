@@ -1,9 +1,12 @@
 import pytest
 
 from digestlab.files import cells
-from digestlab.files.numbers import COUNT, MEASURE, NOT_NEGATIVE, NUMBER, NUMBER_OR_LABEL, OCCURRED
+from digestlab.files.columns import Column
+from digestlab.files.numbers import AMOUNT, COUNT, MEASURE, NOT_NEGATIVE, NUMBER, NUMBER_OR_LABEL, OCCURRED
+from digestlab.files.options import ReadOptions
+from digestlab.files.reader import read_frame
 from digestlab.files.values import BOOLEAN, EMAIL, IDENTIFIER, KEYWORD, LANGUAGE, URL, choice, short_text
-from tests.support.files import read_column, refusal
+from tests.support.files import read_column, refusal, written
 
 READINGS = {
     "yes or no": (BOOLEAN, {"Oui": True, "NON": False, "1.0": True, "FAUX": False, "": None, "maybe": "bad"}),
@@ -59,7 +62,8 @@ READINGS = {
     ),
     "not negative": (NOT_NEGATIVE, {"0": 0, "-1": "bad"}),
     "count": (COUNT, {"12.0": 12, "12.5": "bad"}),
-    "measure": (MEASURE, {"yes": 1, "False": 0, "2.5": 2.5}),
+    "measure": (MEASURE, {"yes": 1, "False": 0, "2.5": 2.5, "$1,200.50": 1200.5}),
+    "amount": (AMOUNT, {"12,50 EUR": 12.5, "EUR 3": 3, "-4 €": -4, "5 BIG": "bad"}),
     "mostly numbers": (NUMBER_OR_LABEL, {"1": 1, "2.5": 2.5, "3o": "bad", "": None}),
     "mostly labels": (NUMBER_OR_LABEL, {"1": "1", "web": "web", "phone": "phone"}),
 }
@@ -87,3 +91,22 @@ def test_the_option_or_a_comma_separator_settles_the_mark(tmp_path):
     assert read_column(tmp_path, NUMBER, ["1,234"], decimal_mark="comma") == [1.234]
     assert read_column(tmp_path, NUMBER, ["1,234"], decimal_mark="point") == [1234]
     assert read_column(tmp_path, NUMBER, ["1.234"], separator=",") == [1.234]
+
+
+def test_money_with_three_decimals_is_in_doubt_even_between_commas(tmp_path):
+    assert "--decimal-mark" in refusal(read_column, tmp_path, AMOUNT, ["€1.234", "€40"], separator=",")
+    assert read_column(tmp_path, AMOUNT, ["€1.234", "€0.25"], separator=",") == [1.234, 0.25]
+
+
+@pytest.mark.parametrize("other", ["CA$5", "5 CHF"])
+def test_amounts_in_two_currencies_are_refused_however_they_are_written(tmp_path, other):
+    assert "Convert them to one currency" in refusal(read_column, tmp_path, AMOUNT, ["$4", other])
+
+
+@pytest.mark.parametrize(
+    ("header", "expected"), [("Unsubscribed", [1, 0, 0, 1, 0]), ("retained", [0, 1, 1, 1, 0])]
+)
+def test_a_state_is_a_yes_or_a_no_by_what_its_header_asks(tmp_path, header, expected):
+    file = written(tmp_path, f"{header}\nunsubscribed\nSubscribed\nactive\nyes\nFALSE\n")
+    frame = read_frame(file, [Column(header, MEASURE, required=True)], ReadOptions())
+    assert frame[header].tolist() == expected
