@@ -54,6 +54,7 @@ class EventIn(BulkRow):
     machine: bool | None = Field(None, description="The provider takes it for a machine's.")
     apple_proxy: bool | None = Field(None, description="The provider takes the open for Apple's proxy.")
     reason: str | None = Field(None, description="For a bounce, the server's own words.")
+    bounce_type: str | None = Field(None, description="The provider's verdict, such as `hard` or `soft`.")
 
 
 class EventsIn(Bulk[EventIn]):

@@ -1,5 +1,6 @@
 """The file of what a mail provider saw: opens, clicks, bounces, complaints and unsubscribes."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -43,6 +44,7 @@ _SPELLINGS = {
     EventKind.UNSUBSCRIBE.value: "unsubscribe unsubscribed unsub groupunsubscribe",
     _PROGRESS: "accepted processed send sent deferred delivery delivered",
 }
+_HARD = re.compile(r"(?i)hard|permanent|invalid|bad|^bounced?$")
 _TYPES = {spelling: kind for kind, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 _TYPE = ValueType(
     "open, click, bounce, soft bounce, complaint or unsubscribe",
@@ -168,10 +170,11 @@ def _act(session: Session, row: Any, delivery: Any) -> Effect:
     report = Report(
         f"file {row.send} {address} {kind} {row.at}", kind, address, delivery and delivery.public_id, row.at
     )
-    if kind is EventKind.BOUNCE:
-        report = judged(report, row.reason or "", Reason.LISTED)
-    elif kind is EventKind.SOFT_BOUNCE:
-        report = replace(report, reason=Reason.UNKNOWN, account=row.reason or "")
+    if kind in (EventKind.BOUNCE, EventKind.SOFT_BOUNCE):
+        is_hard = kind is EventKind.BOUNCE and _HARD.search(row.bounce_type or "hard")
+        report = judged(report, row.reason or "", Reason.LISTED if is_hard else Reason.UNKNOWN)
+        if kind is EventKind.SOFT_BOUNCE and report.kind is not kind:
+            report = replace(report, kind=kind, reason=Reason.UNKNOWN)
     return act_on(session, report)[0]
 
 
@@ -194,7 +197,8 @@ EVENTS = Importer(
         Column("ip", REMARK, aliases=("ip address",)),
         Column("machine", BOOLEAN, aliases=("bot", "is bot", "bot click")),
         Column("apple_proxy", BOOLEAN, aliases=("sg machine open", "machine open", "mpp")),
-        Column("reason", REMARK, aliases=("bounce reason", "diagnostic code")),
+        Column("reason", REMARK, aliases=("bounce reason", "diagnostic code"), fallbacks=("smtp response",)),
+        Column("bounce_type", REMARK, aliases=("severity",), fallbacks=("bounce classification",)),
     ],
     key=["type", "at", "row"],
     prepare=_fingerprint,

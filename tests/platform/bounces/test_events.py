@@ -4,6 +4,7 @@ from sqlalchemy import func, select
 from benchmarks import provider_events
 from digestlab.audience.tables import Suppression
 from digestlab.catalog.tables import Read
+from digestlab.sending.tables import Refusal
 from digestlab.tracking.destinations import position_of
 from digestlab.tracking.tables import Event
 from tests.support.factories import make_users
@@ -164,3 +165,21 @@ def test_a_simulated_send_counts_the_same_through_our_tracking_and_a_providers_e
     assert 10 < (own["clicks"] > 0).sum() < (own["any_clicks"] > 0).sum()
     assert outcomes[provider_events.PROVIDER].equals(own)
     assert outcomes[provider_events.BOTH].equals(own)
+
+
+@pytest.mark.parametrize(
+    ("cells", "reason"),
+    [
+        ("bounce,,", "listed-by-provider"),
+        ("bounce,Permanent,", "listed-by-provider"),
+        ("bounce,Transient,", "unknown"),
+        ("bounce,soft,552 Mailbox full", "mailbox-full"),
+        ("soft bounce,,550 Refused by DMARC", "sender-refused"),
+        ("soft bounce,,User unknown", "unknown"),
+    ],
+)
+def test_a_bounce_is_judged_by_its_words_and_then_by_its_type(session, load, cells, reason):
+    load(f"w1,u0@example.org,{AT},{cells}", header="send,email,at,type,Bounce Type,reason")
+
+    assert session.scalars(select(Refusal.reason)).all() == [reason]
+    assert session.scalar(select(func.count(Suppression.email))) == (reason == "listed-by-provider")
