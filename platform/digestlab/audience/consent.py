@@ -53,7 +53,8 @@ class _Source:
 
     def meaning(self, cell: str) -> Meaning:
         word = spelling(cell)
-        found = meaning(self.topic, word)
+        # Brevo's list of channels is empty for whoever is subscribed to none.
+        found = meaning(self.topic, word or ("[]" if self.header == "_SUBSCRIBED" else ""))
         answer = self.answers.get(word, self.answers.get(ANY_OTHER) if found is Meaning.UNKNOWN else None)
         return found if answer is None else Meaning.YES if answer else Meaning.NO
 

@@ -125,6 +125,9 @@ _GONE = re.compile(
     r"|\bne plus (envoyer|ecrire)"
     r"|\b(opt ?out|unsubscribe|do ?not ?(contact|e?mail))\b(?!\W*(false|0|no|null)\b)"
 )
+# Brevo lists the channels that a contact is subscribed to, and those that are blocked.
+_CHANNEL = r"(?:email|sms|whatsapp|push)(?: (?:marketing|transactional))?"
+_CHANNELS = re.compile(rf"""\[(?:['"]?{_CHANNEL}['"]?,? ?)*\]""")
 _DATE = re.compile(
     r".*\b(\d{4}-\d\d-\d\d|\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}|[a-z]{3,9}\.? (\d+,? )?\d{4})|1\d{9}"
 )
@@ -196,6 +199,10 @@ def meaning(topic: Topic, word: str) -> Meaning:
 
 def _by_topic(topic: Topic, word: str) -> Meaning:
     """For the words that mean nothing without their header."""
+    if topic is Topic.OPT_IN and _CHANNELS.fullmatch(word):
+        return Meaning.YES if re.search(r"email(?! trans)", word) else Meaning.NO
+    if topic is Topic.OPT_OUT and _CHANNELS.fullmatch(word):
+        return Meaning.NO if "email" in word else Meaning.YES
     if topic is Topic.TRACE:
         return Meaning.SILENT if word in _FALSE else Meaning.NO
     if topic is Topic.TALLY:

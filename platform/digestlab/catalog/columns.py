@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 LONGEST_ESCAPED_URL = 3_500
 
 _PUBLISHED = {"publish", "published", "public", "live", "online", "active", "publié", "publiée", "en ligne"}
-_PUBLISHED |= {"publie", "publiee", "actif", "true", "yes", "oui", "1"}
+_PUBLISHED |= {"publie", "publiee", "actif", "true", "yes", "oui", "1", "1.0", "t", "y", "vrai", "x"}
 _HIDDEN = {"private", "hidden", "internal", "password", "protected", "password protected", "privé", "privée"}
 _UNREADY = _HIDDEN | {"draft", "brouillon", "pending", "review", "in review", "needs review", "needs_review"}
 _UNREADY |= {"in_review", "unpublished", "archived", "deleted", "trash", "rejected", "scheduled", "withdrawn"}
@@ -40,8 +40,14 @@ def _links(cells: pa.Array, context: ColumnContext) -> pa.Array:
     return where(pc.less_equal(pc.fill_null(lengths, 0), LONGEST_ESCAPED_URL), urls)
 
 
+def _is_published(cells: pa.Array, context: ColumnContext) -> pa.Array:
+    """A column headed `published` holds a date, a yes or no, or a status. Any other word holds back."""
+    is_dated = pc.match_substring_regex(cells, r"[1-9]\d{3}|\d[-/.]\d+[-/.]\d*[1-9]")
+    is_named = pc.is_in(pc.utf8_lower(cells), pa.array(sorted(_PUBLISHED)))
+    return pc.coalesce(BOOLEAN.parse(cells, context), pc.or_(is_dated, is_named))
+
+
 def _is_no_no(cells: pa.Array, context: ColumnContext) -> pa.Array:
-    """A column headed `published` holds either a date or a yes or no."""
     return where(pc.is_valid(cells), pc.fill_null(BOOLEAN.parse(cells, context), True))
 
 
@@ -61,7 +67,7 @@ def parse_link(typed: str) -> str:
 
 LINK = ValueType(f"{URL.expected}, or {LONGEST_ESCAPED_URL:,} with its accents escaped", _links)
 
-_MARK = ValueType("yes, no or a date", _is_marked)
+_MARK = ValueType("yes, no or a date", _is_marked, (*BOOLEAN.blanks, "none", "-"))
 _NEVER = [
     f"{day}{time}"
     for day in ("0000-00-00", "9999-12-31")
@@ -87,8 +93,11 @@ EXPIRY = Column(
 )
 # WordPress and Ghost have a status, Substack has `is_published`, and static sites have `draft`.
 STATUS_COLUMNS = (
-    Column("status", KEYWORD, aliases=("post status", "publication status", "statut", "état")),
-    Column("is_published", ValueType("yes or no", _is_no_no), aliases=("published", "is public", "publié")),
+    Column("status", KEYWORD, aliases=("statut", "état")),
+    Column("post_status", KEYWORD, aliases=("publication status", "publish status")),
+    Column(
+        "is_published", ValueType("yes or no", _is_published), aliases=("published", "is public", "publié")
+    ),
     Column("draft", BOOLEAN, aliases=("is draft", "brouillon")),
     Column("private", BOOLEAN, aliases=("is private", "privé")),
     Column("visibility", KEYWORD, aliases=("visibilité",)),
@@ -96,6 +105,15 @@ STATUS_COLUMNS = (
     Column("archived", _MARK, aliases=("is archived", "archived at", "archivé")),
     Column("hidden", _MARK, aliases=("is hidden", "masqué")),
     Column("deleted", _MARK, aliases=("is deleted", "deleted at", "supprimé")),
+    Column(
+        "withdrawn", _MARK, aliases=("retracted",), fallbacks=("withdrawn at", "retracted at", "unpublished")
+    ),
+    Column(
+        "active",
+        ValueType("yes or no", _is_no_no),
+        aliases=("is active",),
+        fallbacks=("visible", "is visible"),
+    ),
     Column("post_password", TEXT),
 )
 
@@ -103,15 +121,19 @@ STATUS_COLUMNS = (
 def with_one_status(frame: "pd.DataFrame") -> "pd.DataFrame":
     """Any column that holds a document back wins. A row that says nothing keeps its stored status."""
     given = frame.reindex(columns=[column.name for column in STATUS_COLUMNS]).astype(object)
-    flagged = given[["is_published", "draft"]].notna().any(axis=1)
-    status = given["status"].mask(given["status"].isin(_PUBLISHED), PUBLISHED)
+    flagged = given[["is_published", "draft", "active"]].notna().any(axis=1)
+    status, other = (
+        given[name].mask(given[name].isin(_PUBLISHED), PUBLISHED) for name in ("status", "post_status")
+    )
+    status = status.mask(other.notna() & (status.isna() | (other != PUBLISHED)), other)
     status = status.mask(status.isna() & (flagged | given["private"].notna()), PUBLISHED)
+    status = status.mask(given["active"].isin([False]), "inactive")
     status = status.mask(given["is_published"].isin([False]) | given["draft"].isin([True]), "draft")
     status = status.mask(given["private"].isin([True]) | given["visibility"].isin(_HIDDEN), "private")
     # A `state` may as well be Ohio, so only the words that are known to hold back do.
     status = status.mask(given["state"].isin(_UNREADY), given["state"])
     status = status.mask(status.isna() & given["state"].isin(_PUBLISHED), PUBLISHED)
-    for mark in ("archived", "hidden", "deleted"):
+    for mark in ("archived", "hidden", "deleted", "withdrawn"):
         status = status.mask(status.isna() & given[mark].isin([False]), PUBLISHED)
         status = status.mask(given[mark].isin([True]), mark)
     status = status.mask(given["post_password"].notna(), "private")

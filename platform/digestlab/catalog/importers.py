@@ -66,6 +66,11 @@ def _notes_on_documents(session: Session, rows: FromClause) -> list[str]:
         notes.append(
             f"Mailed to everyone unless a rule says otherwise, though their visibility is: {members}."
         )
+    stated, total = session.execute(select(func.count(rows.c.status), func.count())).one()
+    if 0 < stated < total:
+        notes.append(f"With no status, so published if new and unchanged if not: {total - stated:,}.")
+    if expired := session.scalar(select(func.count()).where(rows.c.expires_at <= clock.now())):
+        notes.append(f"Expired already, and not mailed: {expired:,}.")
     if early := session.scalar(select(func.count()).where(rows.c.published_at > clock.now())):
         notes.append(f"Dated in the future, and not mailed before then: {early:,}.")
     return notes

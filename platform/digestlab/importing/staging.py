@@ -1,6 +1,7 @@
 """A file's rows in temporary tables, so that checks on the whole file take no memory of ours."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -102,7 +103,8 @@ def _frame(importer: Importer, batch: Batch, empty_clears: bool) -> pd.DataFrame
 
 def attribute_names(headers: list[str]) -> list[str]:
     """The header "Plan Type" is the attribute `plan_type`, however the next file spells it."""
-    names = [re.sub(r"\W+", "_", header.lower()).strip("_") or "_" for header in headers]
+    composed = (unicodedata.normalize("NFC", header).lower() for header in headers)
+    names = [re.sub(r"\W+", "_", header).strip("_") or "_" for header in composed]
     first_spelling: dict[str, str] = {}
     for name, header in zip(names, headers, strict=True):
         if name in first_spelling:

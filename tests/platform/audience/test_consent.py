@@ -24,6 +24,13 @@ EXPORTS = {
     "substack": ("id", "active_subscription,plan,email_disabled", "false,other,false", "true,paid,true"),
     "mautic": ("id", "doNotContact,state", ",Ohio", "1,Texas"),
     "brevo": ("CONTACT ID", "DOUBLE_OPT-IN,SMS_BLACKLISTED,EMAIL_BLACKLISTED", ",Yes,No", "Yes,No,Yes"),
+    "brevo's channels": (
+        "CONTACT ID",
+        "_SUBSCRIBED,_BLOCKLISTED",
+        "['email_marketing'],['sms_marketing']",
+        ",\"['sms_marketing', 'email_marketing']\"",
+    ),
+    "brevo's other channels": ("CONTACT ID", "_SUBSCRIBED", "['email_marketing']", "['sms_marketing']"),
     "hubspot": (
         "Record ID",
         "Lead Status,Marketing contact status,Unsubscribed from all email",

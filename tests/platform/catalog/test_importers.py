@@ -87,6 +87,13 @@ def test_a_body_keeps_its_paragraphs(session):
         ("Statut", "Publié", "Brouillon"),
         ("is_published", "true", "false"),
         ("published", "TRUE", "FALSE"),
+        ("published", "2026-03-01 09:00", "not yet"),
+        ("is_published", "live", "draft"),
+        ("status", "1.0", "0.0"),
+        ("status,post_status", "active,publish", "active,draft"),
+        ("deleted_at", "None", "2026-03-01"),
+        ("Retracted", "no", "yes"),
+        ("is_active", "TRUE", "FALSE"),
         ("draft", "", "yes"),
         ("visibility", "members", "private"),
     ],
@@ -119,3 +126,16 @@ def test_an_address_too_long_for_a_link_is_a_bad_row(session):
     longest = "https://example.org/" + "a" * 1600 + "語" * 208
     import_records(session, DOCUMENTS, [LEASES | {"url": longest}])
     assert len(current_links().click(uuid4(), 1, longest)) < 4000
+
+
+def test_the_report_counts_what_has_expired_and_what_lacks_the_status_that_others_have(session):
+    rows = [LEASES | {"status": "published", "expires_at": "1970-01-01"}, LEASES | {"document_id": "e"}]
+    assert import_records(session, DOCUMENTS, rows).notes == [
+        "With no status, so published if new and unchanged if not: 1.",
+        "Expired already, and not mailed: 1.",
+    ]
+
+
+def test_an_attribute_has_one_name_however_its_accents_are_encoded(session):
+    import_records(session, DOCUMENTS, [LEASES | {"Acce\N{COMBINING GRAVE ACCENT}s": "paid"}])
+    assert session.scalar(select(Document.attributes)) == {"accès": "paid"}
