@@ -1,8 +1,10 @@
 """What a team knows of a user or a document, and when two of its values are the same."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -16,7 +18,8 @@ Attributes = Mapping[str, Any]
 Values = frozenset[str]
 
 # A comma may be a decimal one, unless three digits follow it.
-_NUMBER = re.compile(r"[+-]?\d{1,40}(\.\d{0,40}|,\d{1,2})?", re.ASCII)
+_NUMBER = re.compile(r"[+-]?\d{1,40}(\.\d{0,40}|,\d{1,2})?(e[+-]\d\d?)?", re.ASCII)
+_INVISIBLE = re.compile(r"[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 _LISTED = re.compile(r"""["]([^"]*)["]|'([^']*)'|([^,\s][^,]*)""")
 _COLLECTIONS = (list, tuple, set, frozenset)
 
@@ -24,6 +27,14 @@ _COLLECTIONS = (list, tuple, set, frozenset)
 def values_of(attribute: object) -> Values:
     """The values in a cell such as `Tax; employment `, each in one spelling: `3.0` is `3`."""
     return _split(_as_text(attribute))
+
+
+def parts_of(cell: str) -> list[str]:
+    """The values in a cell, as they are written."""
+    cell = _INVISIBLE.sub("", unicodedata.normalize("NFKC", cell)).strip()
+    if cell[:1] + cell[-1:] in ("[]", "{}"):  # A list, as JSON, Python or PostgreSQL writes one.
+        cell = ";".join(_unescaped("".join(match)) for match in _LISTED.findall(cell[1:-1]))
+    return list(filter(None, map(str.strip, re.split(r"[;|\r\n]", cell))))
 
 
 def factorise(rows: Sequence[Attributes], name: str) -> tuple[Integers, list[Values]]:
@@ -41,10 +52,14 @@ def _as_text(attribute: object) -> str:
 
 @lru_cache(maxsize=2**16)
 def _split(cell: str) -> Values:
-    cell = unicodedata.normalize("NFKC", cell).strip()
-    if cell[:1] + cell[-1:] in ("[]", "{}"):  # A list, as JSON, Python or PostgreSQL writes one.
-        cell = ";".join("".join(match) for match in _LISTED.findall(cell[1:-1]))
-    return frozenset(filter(None, map(_spelling, re.split("[;|]", cell))))
+    return frozenset(map(_spelling, parts_of(cell)))
+
+
+def _unescaped(value: str) -> str:
+    """Many programs write an accent or a slash in JSON as an escape."""
+    with suppress(ValueError):
+        return unicodedata.normalize("NFKC", json.loads(f'"{value}"')).encode().decode()
+    return value
 
 
 def _spelling(value: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from digestlab_recommenders.arrays import Floats, Integers, Mask
@@ -38,11 +39,15 @@ class Eligibility:
         self._slots_by_cap = slots[1:]
 
     def beyond_caps(self, columns: int | None = None) -> list[Integers]:
-        """For each cap, by how many the first columns overfill its slots."""
-        filled = (
-            np.bincount(slots[:columns].ravel(), minlength=len(self.room)) for slots in self._slots_by_cap
-        )
-        return [np.maximum(counts - self.room, 0)[1:].sum(keepdims=True) for counts in filled]
+        """For each cap, how many of the first columns come after enough others with one of their values."""
+        counts = []
+        for slots in (each[:columns] for each in self._slots_by_cap):
+            earlier = (
+                pd.Series(slots.ravel()).groupby(slots.ravel()).cumcount().to_numpy().reshape(slots.shape)
+            )
+            beyond = (earlier >= self.room[slots]) & (slots != _NO_SLOT)
+            counts.append(beyond.any(axis=1).sum(keepdims=True))
+        return counts
 
     def for_users(self, users: Sequence[Attributes]) -> "Allowance":
         return Allowance(self, users)

@@ -100,6 +100,9 @@ def expected(pool, user, read, order, count):
         ("03,50|100", ["100", "3.5"]),
         (["a", 1], ["1", "a"]),
         (None, []),
+        ("paid\N{ZERO WIDTH SPACE}\r\nmembers", ["members", "paid"]),
+        ('["abonn\\u00e9s", "tax\\/law", "\\ud800"]', ["\\ud800", "abonnés", "tax/law"]),
+        ("3.0E+00; 1e5", ["1e5", "3"]),
     ],
 )
 def test_values_have_one_spelling(cell, values):

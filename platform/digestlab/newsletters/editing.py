@@ -12,6 +12,7 @@ from digestlab.audit.log import record
 from digestlab.catalog.withdrawals import note_change
 from digestlab.errors import ConflictError, InputError
 from digestlab.files.columns import shorten
+from digestlab.importing.staging import attribute_names
 from digestlab.newsletters.lookup import all_newsletters
 from digestlab.newsletters.settings import OVERRIDABLE, overlaid
 from digestlab.newsletters.tables import Newsletter
@@ -63,6 +64,8 @@ def _change(
     """Nothing is set until all of it is checked."""
     if title and (len(title) > LONGEST_TITLE or not title.isprintable()):
         raise InputError(f"A title is one line of at most {LONGEST_TITLE} characters.")
+    if audience:
+        audience = dict(zip(attribute_names([*audience]), audience.values(), strict=True))
     if audience != newsletter.audience:
         for name, values in (audience or {}).items():
             require_of_users(session, name, values)

@@ -1,6 +1,5 @@
 """What a recipient gets now, and what they could change."""
 
-import re
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -20,7 +19,7 @@ from digestlab.preferences.translations import name_of
 from digestlab.record.tables import Delivery
 from digestlab.settings import current_settings
 from digestlab.tracking.unsubscribing import Addressee
-from digestlab_recommenders.attributes import values_of
+from digestlab_recommenders.attributes import parts_of, values_of
 
 MOST_TOPICS = 12
 _EMAILS_FOR_TOPICS = 4
@@ -93,8 +92,8 @@ def _topics(session: Session, addressee: Addressee) -> dict[str, bool]:
     items = [item for each in lists for item in each]
     cells = dict(session.execute(select(Document.id, Document.topic).where(Document.id.in_(items))).all())
     names: dict[frozenset[str], str] = {}
-    for name in (name.strip() for item in items for name in re.split("[;|]", cells.get(item) or "")):
-        if name and len(names) < MOST_TOPICS:
+    for name in (name for item in items for name in parts_of(cells.get(item) or "")):
+        if len(names) < MOST_TOPICS:
             names.setdefault(values_of(name), name)
     names |= {values_of(name): name for name in user.muted_topics}
     return {name: name in user.muted_topics for name in sorted(names.values(), key=str.casefold)}

@@ -148,6 +148,14 @@ def test_a_muted_topic_is_left_out_of_the_next_email(inbox, session, cli, choose
     assert ("On wages" in smtp.received[0].text, "On tax" in smtp.received[0].text) == (True, False)
 
 
+@on_sqlite
+def test_each_topic_of_a_list_can_be_muted(session, choose):
+    session.execute(update(Document).values(topic='["Tax", "Caf\\u00e9s"]'))
+    session.commit()
+    choose("mute", "Tax"), choose("mute", "Cafés")
+    assert session.scalar(select(User.muted_topics)) == ["Cafés", "Tax"]
+
+
 def test_no_import_overrides_a_refusal_of_tracking(inbox, visitor, url, session, choose):
     page = choose("refuse_tracking")
     import_records(session, USERS, [U0 | {"tracking_consent": True}], Handling(resubscribe=True))

@@ -19,7 +19,7 @@ def daily(cli, session, documents):
     make_users(session, 4, "paid", attributes={"plan": "Paid ", "level": "3.0"})
     make_users(session, 4, "free", attributes={"plan": "free"})
     own = ("--set", "items=2", "--set", "mail.sender=The Daily <daily@example.org>")
-    cli("newsletter", "create", "daily", "--audience", "plan=paid", "--audience", "level=3", *own)
+    cli("newsletter", "create", "daily", "--audience", "Plan=paid", "--audience", "level=3", *own)
     return get_newsletter(session, "daily")
 
 

@@ -116,8 +116,9 @@ def test_no_email_breaks_a_rule(seed, session, cli, smtp, configure):
         assert [each.id for each in got] == deliveries_by_user(session)[user.key].items
 
 
-def test_a_dry_run_says_what_each_rule_removes(cli, stories, session):
-    session.execute(update(Document).values(topic="tax"))
+@pytest.mark.parametrize("topic", ["tax", "tax; wages"])
+def test_a_dry_run_says_what_each_rule_removes(cli, stories, session, topic):
+    session.execute(update(Document).values(topic=topic))
     session.commit()
     cli(*PAYWALL)
     cli("rule", "add", "variety", "--cap", "Topic=3")
@@ -291,3 +292,10 @@ def test_an_expiry_is_read_as_teams_write_it(header, cli, stories, tmp_path):
     cli("import", "documents", file)
 
     assert cli.json("send", "w1", "--dry-run")["candidates"] == 9
+
+
+def test_a_list_of_topics_is_shown_without_its_brackets(cli, stories, session, smtp):
+    session.execute(update(Document).values(topic='["Tax", "Wages"]'))
+    session.commit()
+    cli("send", "w1")
+    assert ">Tax; Wages<" in smtp.received[0].html

@@ -14,6 +14,7 @@ from digestlab.mail.mime import one_line
 from digestlab.sending.content.utm import tagged
 from digestlab.settings.email import EmailSettings
 from digestlab.settings.snippets import BLANK
+from digestlab_recommenders.attributes import parts_of
 
 EXCERPT_LENGTH = 160
 SUMMARY_LENGTH = 280
@@ -88,6 +89,7 @@ class Shelf:
         """A `Document`, or a row with its columns."""
         excerpt, image_url = shortened(document.body or "", EXCERPT_LENGTH), document.image_url or ""
         summary = shortened(document.summary or "", SUMMARY_LENGTH) or excerpt
+        topic = document.topic or ""
         item = self.items[document.id] = Item(
             position=0,
             url=tagged(document.url, self._tags),
@@ -96,7 +98,7 @@ class Shelf:
             document_id=document.key,
             title=one_line(document.title),
             excerpt=excerpt,
-            topic=one_line(document.topic or ""),
+            topic=one_line("; ".join(parts_of(topic)) if topic.startswith(("[", "{")) else topic),
             summary=summary if self._settings.summaries else "",
             image_url=image_url if self._settings.images and _WEB_ADDRESS.fullmatch(image_url) else "",
             attributes=Attributes(document.attributes or {}),
