@@ -1,14 +1,15 @@
 from datetime import datetime
+from typing import Annotated
 
 from apiflask import APIBlueprint
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, StrictInt
 from sqlalchemy import select
 
 from digestlab.audience.tables import Change, ConsentChange, Source, User
 from digestlab.database import current_session
 from digestlab.importing.bulk import Bulk, BulkResult, BulkRow, Id, upsert_rows
 from digestlab.preferences.importers import SUBSCRIPTIONS
-from digestlab.preferences.sign_ups import request_sign_up
+from digestlab.preferences.sign_ups import language_code, request_sign_up
 from digestlab.web.access import admin_only
 from digestlab.web.paging import PageQuery, page_of
 
@@ -34,11 +35,9 @@ class SignUpIn(BaseModel):
     newsletters: list[str] = Field(
         [], max_length=100, description="Their keys. Optional if only one is open."
     )
-    language: str | None = Field(None, pattern=r"^[a-z]{2,3}$")
-    user_id: str | None = Field(
-        None,
-        pattern=r"^[^\s\x00-\x1f]{1,200}$",
-        description="Your id for them, if they are new and it is free.",
+    language: str | None = Field(None, pattern=r"^[A-Za-z]{2,3}([-_][A-Za-z0-9]{2,8}){0,3}$")
+    user_id: Annotated[str, Field(pattern=r"^[^\s\x00-\x1f]{1,200}$")] | StrictInt | None = Field(
+        None, description="Your id for them, if they are new and it is free."
     )
     client: str | None = Field(
         None, max_length=100, description="The visitor's IP address, for the rate limit."
@@ -76,10 +75,9 @@ def upsert_subscriptions(json_data: SubscriptionsIn) -> BulkResult:
 @api.output(SignUpOut, status_code=202)
 def sign_up(json_data: SignUpIn) -> SignUpOut:
     """Email someone a link with which they subscribe. It answers 404 while signing up is off."""
-    asked = json_data
-    request_sign_up(
-        current_session(), asked.email, asked.newsletters, asked.language, asked.client, asked.user_id
-    )
+    asked, user_key = json_data, None if json_data.user_id is None else str(json_data.user_id)
+    language = language_code(asked.language or "")
+    request_sign_up(current_session(), asked.email, asked.newsletters, language, asked.client, user_key)
     return SignUpOut(message="If that address may be mailed, a confirmation is on its way.")
 
 

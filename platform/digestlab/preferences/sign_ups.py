@@ -1,6 +1,7 @@
 """Take a request for mail. It never looks at the users, so neither its answer nor its time tells of them."""
 
 import ipaddress
+import re
 from collections.abc import Collection
 from datetime import datetime, timedelta
 from uuid import uuid4
@@ -39,6 +40,12 @@ def require_open(session: Session) -> list[Newsletter]:
     if not (newsletters := open_newsletters(session)):
         raise NotFoundError("No newsletter is open for signing up.")
     return newsletters
+
+
+def language_code(tag: str) -> str | None:
+    """As a file's is read: `fr-CA` is `fr`."""
+    found = re.match(r"[a-z]{2,3}(?=$|[-_])", tag.lower())
+    return found[0] if found else None
 
 
 def request_sign_up(

@@ -183,3 +183,27 @@ def test_the_api_gives_a_new_user_the_teams_id_and_takes_nobodys(api, link_for, 
         "42",
         "signup-",
     )
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    ("own", "query", "stored"),
+    [("en", "?language=de-AT", "de"), ("de", "", None), ("en", "?language=1", "fr")],
+)
+def test_a_new_user_is_not_made_english_because_the_page_lacks_their_language(
+    ask, link_for, visitor, session, configure, own, query, stored
+):
+    configure(mail={"language": own})
+    page = visitor.get(f"/sign-up{query}", headers={"Accept-Language": "de, fr;q=0.5"}).text
+
+    ask("ann", language=re.search(r'name="language" value="(.*?)"', page)[1])
+    visitor.post(link_for("ann"))
+
+    assert session.execute(select(User.language)).one() == (stored,)
+
+
+@on_sqlite
+def test_the_api_takes_an_id_and_a_language_as_its_other_routes_do(api, link_for, visitor, session):
+    api.post("/api/v1/sign-ups", json={"email": "ann@example.org", "user_id": 42, "language": "fr-CA"})
+    visitor.post(link_for("ann"))
+    assert session.execute(select(User.key, User.language)).one() == ("42", "fr")

@@ -5,11 +5,14 @@ from flask.typing import ResponseReturnValue
 
 from digestlab.database import current_session
 from digestlab.database.dialects import lock
+from digestlab.newsletters.settings import settings_of
+from digestlab.newsletters.tables import Newsletter
 from digestlab.preferences.confirmations import asked_for, confirm
 from digestlab.preferences.pages.voice import Voice
-from digestlab.preferences.sign_ups import SignUpError, open_newsletters, request_sign_up
+from digestlab.preferences.sign_ups import SignUpError, language_code, open_newsletters, request_sign_up
 from digestlab.preferences.tables import SignUp
-from digestlab.preferences.translations import name_of
+from digestlab.preferences.translations import name_of, wording_for
+from digestlab.settings import current_settings
 from digestlab.tracking.links import current_links
 from digestlab.tracking.spool import land_spooled
 
@@ -18,18 +21,29 @@ def form() -> ResponseReturnValue:
     """It takes no cookie, so the same fields work in a form on the team's own site."""
     session = current_session()
     newsletters = open_newsletters(session) or abort(404)
-    voice, refusal = Voice.of(session, newsletters[0], request.values.get("language")), None
+    asked = language_code(request.values.get("language", ""))
+    voice, refusal = Voice.of(session, newsletters[0], asked), None
+    language = asked or _guessed_language(voice, newsletters[0])
     if request.method == "POST":
         typed, keys = request.form.get("email", ""), request.form.getlist("newsletter")
         try:
-            request_sign_up(session, typed, keys, voice.say.language, request.remote_addr)
+            request_sign_up(session, typed, keys, language, request.remote_addr)
         except SignUpError as error:
             refusal = error
         else:
             return voice.notice("requested")
     names = {each.key: name_of(session, each) for each in newsletters}
-    page = voice.page("sign_up", "sign_up", names=names, name=names[newsletters[0].key], refusal=refusal)
+    page = voice.page(
+        "sign_up", "sign_up", names=names, name=names[newsletters[0].key], refusal=refusal, language=language
+    )
     return page, refusal.status if refusal else 200
+
+
+def _guessed_language(voice: Voice, newsletter: Newsletter) -> str | None:
+    """The page's, unless it is only standing in for the newsletter's own, in which it has no phrases."""
+    with settings_of(newsletter):
+        is_translated = current_settings().mail.language.lower().startswith(wording_for().language)
+    return voice.say.language if is_translated else None
 
 
 def confirmation(token: str) -> ResponseReturnValue:
