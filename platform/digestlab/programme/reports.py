@@ -11,6 +11,8 @@ from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.experiments.tables import Arm, Experiment, Rollout
+from digestlab.metrics.feeds import lacking_events
+from digestlab.metrics.registry import RATES
 from digestlab.newsletters.tables import Newsletter
 from digestlab.programme.standings import Standings, standings
 from digestlab.programme.tables import SendTally
@@ -28,7 +30,7 @@ EMAILS_COUNTED_AT_ONCE = 50_000
 class Week:
     """The sends that started in the week from the Monday `starts_on`, and what came of them.
 
-    `audience` is that of the largest. It is `provisional` while clicks on any still count.
+    `audience` is that of the largest. It is `provisional` while clicks on any may still come in.
     """
 
     starts_on: date
@@ -80,11 +82,13 @@ def programme_of(
     mondays = (this_week - timedelta(weeks=ago) for ago in reversed(range(WEEKS)))
     # The present week is no gap until it is over.
     shown = (day for day in mondays if day < this_week or day in counted or day in changes)
+    first = min(counted, default=date.max)
+    if first - timedelta(weeks=1) in changes:  # Such as the start of the first send's experiment.
+        first -= timedelta(weeks=1)
+    unsettled = _unsettled(session, [send for send, _ in sends])
     return Programme(
         newsletter.key,
-        tuple(
-            _week(day, counted.get(day, []), changes[day]) for day in shown if counted and day >= min(counted)
-        ),
+        tuple(_week(day, counted.get(day, []), changes[day], unsettled) for day in shown if day >= first),
         *standings(session, [send.id for send, _ in sends]),
         tuple(send.key for send, counts in sends if not counts),
     )
@@ -95,12 +99,24 @@ def _monday(at: datetime) -> date:
     return day - timedelta(days=day.weekday())
 
 
-def _week(monday: date, sends: Sequence[tuple[Send, dict[str, Any]]], changes: Sequence[str]) -> Week:
+def _unsettled(session: Session, sends: Sequence[Send]) -> set[str]:
+    """The keys of those whose clicks still count, or have yet to come from the team's provider."""
+    ends = {
+        send.key: send.finished_at + timedelta(days=send.attribution_days)
+        for send in sends
+        if send.finished_at and not is_open(send, clock.now())
+    }
+    return {send.key for send in sends} - ends.keys() | set(lacking_events(session, RATES.values(), ends))
+
+
+def _week(
+    monday: date, sends: Sequence[tuple[Send, dict[str, Any]]], changes: Sequence[str], unsettled: set[str]
+) -> Week:
     total = sum((Counter(counts) for _, counts in sends), Counter[str]())
     return Week(
         starts_on=monday,
         sends=tuple(send.key for send, _ in sends),
-        provisional=any(is_open(send, clock.now()) for send, _ in sends),
+        provisional=any(send.key in unsettled for send, _ in sends),
         audience=max((counts["audience"] for _, counts in sends), default=None),
         sent=total["sent"],
         delivered=total["delivered"],

@@ -164,3 +164,16 @@ def test_only_a_team_with_several_newsletters_is_asked_which(session, mail, admi
     assert "Nothing sent" in admin.get("/programme").text
     assert "Week by week" in admin.get("/programme?newsletter=daily").text
     assert admin.get("/programme?newsletter=nightly").status_code == 404
+
+
+def test_an_experiment_that_started_the_week_before_the_first_send_is_marked(session, mail, admin):
+    make_users(session, 4, prefix="tested")
+    start_experiment(session)
+    wait()
+    mail(make_send(session), make_documents(session, ["One"]), 2, clicks=1)
+
+    assert [(week.sent, week.changes) for week in read(session).weeks] == [
+        (0, ("“spring” started",)),
+        (2, ()),
+    ]
+    assert "“spring” started" in admin.get("/programme").text

@@ -39,6 +39,11 @@ def report(session, api, users):
     return report
 
 
+def first_week(session, experiment):
+    week = programme_of(session, experiment.newsletter).weeks[0]
+    return week.click_through_rate, week.provisional
+
+
 def looks(session, experiment):
     session.commit()
     return len(compute_results(session, experiment).looks)
@@ -55,13 +60,13 @@ def test_a_look_waits_for_its_own_sends_clicks_up_to_the_close(session, experime
 
     assert looks(session, experiment) == 0
     assert "Import the opens and clicks from your" in analyst.get("/experiments/spring/results").text
-    assert programme_of(session, experiment.newsletter).weeks[0].click_through_rate == 2 / 400
+    assert first_week(session, experiment) == (2 / 400, True)
 
     wait(0.1)
     report(first, 40)
     session.expire_all()
 
-    assert programme_of(session, experiment.newsletter).weeks[0].click_through_rate == 40 / 400
+    assert first_week(session, experiment) == (40 / 400, False)
     assert looks(session, experiment) == 1
     assert compute_results(session, experiment).looks[0].restated is None
 
