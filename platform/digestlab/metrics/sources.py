@@ -1,15 +1,17 @@
 """What metrics are made of: things that users did, each with a time and a value."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, ClassVar
 
+import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import Integer, Select, case, cast, func, literal, select
 
 from digestlab.catalog.tables import Read, Relation
 from digestlab.metrics.tables import Conversion
-from digestlab.record.history import HARMS, email_conditions, past_deliveries
+from digestlab.record.history import HARMS, funnel, past_deliveries
 from digestlab.record.tables import Delivery, Outcome, Send
 
 Facts = Select[*tuple[Any, ...]]
@@ -24,18 +26,17 @@ class Emails:
     feed: ClassVar[None] = None
 
     def facts(self, since: datetime, until: datetime, sends: Sequence[str]) -> Facts:
-        emails = past_deliveries(until, with_items=self.count == "items_clicked")
+        """Every delivered email, whatever the count, so that one reading serves them all."""
+        emails = past_deliveries(until, with_items=True)
         query = select(emails.c.user_id, emails.c.sent_at.label("at"), _place(emails.c.send, sends))
-        query = query.where(emails.c.sent_at >= since)
-        if self.count != "items_clicked":
-            return query.where(email_conditions(emails)[self.count])
-        # The clicks are a bit for each item, which only NumPy can count. It takes them 31 at a time.
-        parts = (
-            emails.c.clicks.bitwise_rshift(literal(shift, Integer)).bitwise_and(2**31 - 1)
-            for shift in (0, 31, 62)
-        )
-        bits = (cast(part, Integer).label(f"bits{index}") for index, part in enumerate(parts))
-        return query.add_columns(*bits).where(emails.c.clicked)
+        return query.add_columns(*emails.c["opened", "proxied", "clicks"]).where(emails.c.sent_at >= since)
+
+    def worth(self, emails: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
+        """What each email adds to the count, from the columns of `facts`."""
+        if self.count == "items_clicked":
+            return np.bitwise_count(emails["clicks"])
+        clicked = emails["clicks"] != 0
+        return funnel(np.ones_like(clicked), emails["opened"], clicked, emails["proxied"])[self.count]
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from digestlab.database.blocks import fetch_arrays, is_any
 from digestlab.metrics.feeds import known_until
 from digestlab.metrics.packs import read_conversions
 from digestlab.metrics.registry import Measure, Metric
-from digestlab.metrics.sources import Conversions, Source
+from digestlab.metrics.sources import Conversions, Emails, Source
 from digestlab_analysis import capped
 
 Floats = NDArray[np.float64]
@@ -68,12 +68,14 @@ def user_values(
     starts = starts.astype("datetime64[us]")
     metrics = list(metrics)
     sources = {source for metric in metrics for source in (metric.source, metric.per) if source}
-    facts = {source: _read(session, source, users, starts, ends, sends) for source in sources}
+    readings = {_reading(source) for source in sources}
+    read = {source: _read(session, source, users, starts, ends, sends) for source in readings}
+    facts = {source: read[_reading(source)] for source in sources}
     return {
         metric.key: Values(
             metric,
-            facts[metric.source].table(metric.measure, starts),
-            facts[metric.per].table(Measure.COUNT, starts) if metric.per else None,
+            facts[metric.source].table(metric.source, metric.measure, starts),
+            facts[metric.per].table(metric.per, Measure.COUNT, starts) if metric.per else None,
         )
         for metric in metrics
     }
@@ -107,20 +109,24 @@ def as_times(moments: Sequence[datetime]) -> Times:
 
 @dataclass(frozen=True)
 class _Facts:
-    """`cells` holds each fact's place in a table of that `shape`, and `worth` what it adds to a count."""
+    """`cells` holds each fact's place in a table of that `shape`, and `columns` what else is known of it."""
 
     shape: tuple[int, int]
     cells: Integers
-    at: Times
-    worth: NDArray[Any] | None = None
-    values: Floats | None = None
+    columns: dict[str, NDArray[Any]]
 
-    def table(self, measure: Measure, starts: Times) -> Floats:
-        cells, weights = self.cells, self.values if measure is Measure.SUM else self.worth
+    def table(self, source: Source, measure: Measure, starts: Times) -> Floats:
+        if not len(self.cells):
+            return np.zeros(self.shape)
+        cells, weights = self.cells, self.columns.get("value")
+        if isinstance(source, Emails):
+            weights = source.worth(self.columns)
+        elif weights is not None and measure is not Measure.SUM:
+            weights = weights >= 0  # A refund takes from a sum, and is not itself a conversion.
         if measure is Measure.WEEKS:
-            order = np.argsort(self.at)
+            order = np.argsort(self.columns["at"])
             users = cells[order] % self.shape[1]
-            weeks = (self.at[order] - starts[users]) // np.timedelta64(WEEK)
+            weeks = (self.columns["at"][order] - starts[users]) // np.timedelta64(WEEK)
             firsts = order[np.unique(weeks * self.shape[1] + users, return_index=True)[1]]
             cells, weights = cells[firsts], None
         table = np.bincount(cells, weights, self.shape[0] * self.shape[1]).astype(np.float64)
@@ -139,7 +145,7 @@ def _read(
 ) -> _Facts:
     shape = len(ends), len(users)
     if not all(shape):
-        return _Facts(shape, np.zeros(0, np.int64), as_times([]))
+        return _Facts(shape, np.zeros(0, np.int64), {})
     columns = _fetch(session, source, users, starts.min().item().replace(tzinfo=UTC), ends[-1], list(sends))
     place_of = np.full(max(users.max(), columns["user_id"].max(initial=0)) + 1, -1)
     place_of[users] = np.arange(len(users))
@@ -151,11 +157,13 @@ def _read(
         periods = np.array([*sends.values(), -1])[periods]
     kept = (places >= 0) & (periods >= 0) & (ticks >= starts.view(np.int64)[places]) & (ticks < edges[-1])
     cells = (periods * len(users) + places)[kept]
-    if "value" in columns:  # A refund takes from a sum, and is not itself a conversion.
-        values = columns["value"][kept]
-        return _Facts(shape, cells, at[kept], values >= 0, values)
-    bits = [np.bitwise_count(column[kept]) for name, column in columns.items() if name.startswith("bits")]
-    return _Facts(shape, cells, at[kept], np.sum(bits, axis=0) if bits else None)
+    others = {name: column for name, column in columns.items() if name not in ("user_id", "send")}
+    return _Facts(shape, cells, {name: column[kept] for name, column in (others | {"at": at}).items()})
+
+
+def _reading(source: Source) -> Source:
+    """The source whose facts are also this one's."""
+    return Emails("delivered") if isinstance(source, Emails) else source
 
 
 def _fetch(
