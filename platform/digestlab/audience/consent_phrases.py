@@ -49,7 +49,7 @@ _OPT_OUT = re.compile(
     r"unsub|opt(ed|s|ing)?out|do(no|n)t(contact|e?mail|send|market|solicit)|^dn[ce](reason|date)?$"
     r"|^no(e?mail|contact|newsletter|marketing)|b(lo|la)c?klist|denylist|e?mails?(disabled|blocked)"
     r"|desabonn|desinscri|nep(as|lus)(contacter|ecrire|envoyer|e?mailer|solliciter|demarcher)|listenoire"
-    r"|stoppub|abgemeldet"
+    r"|stoppub|abgemeldet|abmeld"
 )
 _OBSTACLE = re.compile(
     r"bounce|complain|spam|suppress|undeliver|invalide?mail|e?mailinvalid|bade?mail|quarantin|^clean(ed|time|camp)"
@@ -63,6 +63,7 @@ _OBJECTION = re.compile(
 _MENTION = re.compile(r"mail|courriel|digest|abonn|envoy|envoi|notif|lettre|joignable")
 _OPT_IN = re.compile(
     r"subscribed|opt(ed)?in(?!g)|^newsletters?$|^infolettre$|e?mailable|contactable|^abonnee?s?$"
+    r"|^subscribe$|^marketable|sollicitable"
     r"|(accepte?s?|allows?|receives?|wants|can|okto|consent(ement)?|permission|abonnee?|inscrite?)(to|ala|aux)?"
     r"(les|la)?(e?mail|marketing|newsletter|contact|digest)|(e?mail|marketing|newsletter)s?(consent|permission|allowed|ok$)"
 )
@@ -71,6 +72,7 @@ _ABOUT_MAIL = re.compile(
     r"|(e?mail|contact|communication|marketing)s?(pref|valid|verif|confirm|enabled)|autoris"
     r"|(send|receive|recevoir|stop|exclude|pasde)\w*(mail|digest)|^marketing$|^emailmarketing$|^e?mailing$"
     r"|recevoir|^(weekly|send)?digest$|^e?mails$|^communications?$|^promo(tion)?s?$"
+    r"|^(accord|agreed?|subs?)$"
 )
 _STATUS = _words(
     r"status|statut|etat|subscription|subscriber|abonnement|inscrite?|active|actif|inactive|inactif|enabled"
@@ -122,7 +124,9 @@ _REFUSAL = _words(
 _NEVER = _phrases("never, none, jamais, aucun, aucune, stop, stopped, paused, muted, cancelled, canceled")
 _GONE = re.compile(
     r"^(removed|deceased|decedee?|radiee?|liste rouge|stop pub)$|\b(to be|please) removed?\b|\bremove me\b"
-    r"|\bne plus (envoyer|ecrire)"
+    r"|\bne plus (envoyer|ecrire|recevoir)|\bne (souhaite|veut) p(as|lus) (recevoir|etre contact)"
+    r"|\bno (more )?(e ?mails|newsletters?)\b(?! (open|click|sent|read|receiv))"
+    r"|\bnot to be (e ?mailed|contacted)|\bstop (e ?mail|sending)"
     r"|\b(opt ?out|unsubscribe|do ?not ?(contact|e?mail))\b(?!\W*(false|0|no|null)\b)"
 )
 # Brevo lists the channels that a contact is subscribed to, and those that are blocked.
@@ -136,6 +140,7 @@ _DATE = re.compile(
 SUSPECT = (
     r"(?i)unsub|opt.{0,3}out|do.not|listed|d[eé]s(abonn|inscri)|contacter|cleaned|bounce|complain|subscribed"
     r"|remove|deceased|d[eé]c[eé]d|radi[eé]|rouge|stop.pub|ne.plus|donot"
+    r"|plainte|npai|ne.(souhaite|veut)|no.(more.)?(e.?mails|newsl)|not.to.be|stop.(e.?mail|send)"
 )
 
 

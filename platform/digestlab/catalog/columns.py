@@ -75,7 +75,7 @@ _NEVER = [
 ]
 EXPIRY = Column(
     "expires_at",
-    replace(TIMESTAMP, blanks=(*TIMESTAMP.blanks, "never", "jamais", "infinity", *_NEVER)),
+    replace(TIMESTAMP, blanks=(*TIMESTAMP.blanks, "never", "none", "0", "jamais", "infinity", *_NEVER)),
     aliases=tuple(
         f"{word} {ending}"
         for word in (

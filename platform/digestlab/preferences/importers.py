@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 
 from digestlab.audience.consent import SUBSCRIBED, may_refuse
 from digestlab.audience.consent_log import either, log_changes, source_of_import
+from digestlab.audience.consent_phrases import Meaning, Topic, meaning, spelling, topic_of
 from digestlab.audience.importers import KNOWN_USER, USER_ID
 from digestlab.audience.tables import Change, User
 from digestlab.files.columns import Column
@@ -24,6 +25,8 @@ from digestlab.newsletters.tables import Newsletter, Subscription
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_MAY_SAY_NO = (Topic.OPT_OUT, Topic.OBSTACLE, Topic.TRACE, Topic.STATUS)
 
 
 def _stored(rows: FromClause, condition: ColumnElement[bool]) -> ColumnElement[bool]:
@@ -63,16 +66,30 @@ def _notes(session: Session, rows: FromClause) -> list[str]:
     )
 
 
-class _RejectedRefusals:
-    """Keeps what may be a no in a rejected row, if the row names its user and its newsletter."""
+class _Refusals:
+    """Keeps a no in any other column, and what may be one in a rejected row that names whose it is."""
 
     def __init__(self, reader: TableReader) -> None:
         self._reader = reader
         self.questions: list[Question] = []
-        self.notes: list[str] = []
+        header = reader.grid.header
+        topics = {place: topic_of(header[place]) for place in reader.other_positions}
+        topics = {place: topic for place, topic in topics.items() if topic in _MAY_SAY_NO}
+        self._lines = [
+            line
+            for line, cells in (reader.grid.rows() if topics else ())
+            if len(cells) == len(header)
+            and any(meaning(topic, spelling(cells[place])) is Meaning.NO for place, topic in topics.items())
+        ]
+        self.notes = (
+            [f"Read as a no, since another column says so: {count(len(self._lines), 'row')}."]
+            if self._lines
+            else []
+        )
 
     def amend(self, frame: "pd.DataFrame", others: pa.Table) -> "pd.DataFrame":
-        return frame
+        refuses = frame["refuses"] | frame["line"].isin(self._lines)
+        return frame.assign(subscribed=~refuses, refuses=refuses)
 
     def heed(self, session: Session, rejected_lines: Collection[int]) -> list[str]:
         reader, heeded = self._reader, 0
@@ -103,7 +120,7 @@ SUBSCRIPTIONS = Importer(
     # Of two rows that differ, the no counts.
     prepare=lambda frame: frame.assign(refuses=~frame["subscribed"]),
     keep_greatest="refuses",
-    survey=_RejectedRefusals,
+    survey=_Refusals,
     store=_store,
     notes=_notes,
 )

@@ -52,6 +52,9 @@ EXPORTS = {
     "accepte les emails": ("id", "Accepte les emails", "oui", "non"),
     "ne plus envoyer": ("id", "Ne plus envoyer", "", "x"),
     "stop pub": ("id", "Stop pub", "non", "oui"),
+    "a form's box": ("id", "Subscribe", "yes", "no"),
+    "marketable": ("id", "Marketable", "true", "false"),
+    "sollicitable": ("id", "Sollicitable", "oui", "non"),
     "wants digest": ("id", "wants_digest", "1", "0"),
     "newsletter": ("id", "Newsletter", "oui", "non"),
     "the header's own word": ("id", "unsubscribed", "subscribed", "unsubscribed"),
@@ -94,6 +97,11 @@ def test_a_no_is_read_as_other_tools_export_it(load, mailed, export):
         ("subscriber_type", "regular", "removed"),
         ("attribs", "{}", '"{""optout"": true}"'),
         ("Subscribed", "yes", ""),
+        ("Accord", "oui", "non"),
+        ("Motif", "", "Plainte"),
+        ("Segment", "A", "Ne souhaite plus recevoir"),
+        ("Notes", "likes tax", "Asked not to be emailed"),
+        ("Notes", "", "no more emails please"),
     ],
 )
 def test_what_may_be_about_mail_and_is_not_understood_stops_the_import(load, mailed, header, first, second):
@@ -106,6 +114,7 @@ def test_ordinary_columns_raise_no_question(load, mailed):
     headers = "status,Marital status,is_active,subscription_type,SMS opt-in,consent_date,paid"
     load(two_people(headers, "paid,single,true,yearly,no,2025-01-01,no", "free,,true,,unsubscribed,,yes"))
     load(two_people("email_domain,emails_opened,attribs", "a.org,0,{}", 'b.org,7,"{""optout"": false}"'))
+    load(two_people("segment", "keen", "No emails opened"))
     assert mailed() == ["a", "b"]
 
 

@@ -139,3 +139,9 @@ def test_the_report_counts_what_has_expired_and_what_lacks_the_status_that_other
 def test_an_attribute_has_one_name_however_its_accents_are_encoded(session):
     import_records(session, DOCUMENTS, [LEASES | {"Acce\N{COMBINING GRAVE ACCENT}s": "paid"}])
     assert session.scalar(select(Document.attributes)) == {"accès": "paid"}
+
+
+@pytest.mark.parametrize("never", ["0", "None", "9999-12-31"])
+def test_what_programs_write_for_never_is_no_expiry(session, never):
+    import_records(session, DOCUMENTS, [LEASES | {"expires_at": never}])
+    assert session.execute(select(Document.expires_at)).one() == (None,)

@@ -48,3 +48,13 @@ def test_bad_rows_are_named_and_their_no_is_not_lost(load, cli, gets):
 
     load(rows, "--skip-bad-rows")
     assert gets("daily") == ["u0"]
+
+
+@pytest.mark.parametrize(
+    ("header", "willing", "unwilling"),
+    [("unsubscribed_at", "", "2026-01-05"), ("status", "active", "unsubscribed")],
+)
+def test_a_no_in_another_column_outranks_the_yes(load, cli, tmp_path, gets, header, willing, unwilling):
+    rows = f"user_id,newsletter,subscribed,{header}\nu0,daily,yes,{willing}\nu1,daily,yes,{unwilling}\n"
+    assert "another column says so: 1 row" in cli("import", "subscriptions", written(tmp_path, rows)).stdout
+    assert gets("daily") == ["u0", "u2"]
