@@ -70,6 +70,8 @@ class Column:
     """Headers that are taken only if the file has none of the aliases."""
     bare_shape: re.Pattern[str] | None = None
     """What its values look like, if a file may list them with no header."""
+    trim: Callable[[str], str] = str
+    """Takes off a header what may stand beside an alias or a fallback, such as a unit."""
 
 
 @lru_cache(maxsize=4096)
@@ -87,7 +89,8 @@ def candidates(column: Column, header: Sequence[str], chosen: Mapping[str, str])
         return [position for position, cell in enumerate(header) if cell == name]
     attempts: list[tuple[Callable[[str], str], Sequence[str]]] = [(str.casefold, [name]), (fold, [name])]
     if column.name not in chosen:
-        attempts += [(fold, column.aliases), (fold, column.fallbacks)]
+        spellings: list[Callable[[str], str]] = [fold, lambda cell: fold(column.trim(cell))]
+        attempts += [(spell, names) for names in (column.aliases, column.fallbacks) for spell in spellings]
     for spell, names in attempts:
         wanted = set(map(spell, names)) - {""}
         if found := [position for position, cell in enumerate(header) if spell(cell) in wanted]:

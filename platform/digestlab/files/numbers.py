@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from digestlab.errors import InputError
 from digestlab.files.columns import ColumnContext, ValueType, fold
+from digestlab.files.currencies import CURRENCY, distinct_currencies, marks_in_cells
 from digestlab.files.options import DecimalMark, UnsettledError
 from digestlab.files.values import BOOLEAN, where
 
@@ -23,11 +24,6 @@ _WITH_POINT = _written_with(decimal=r"\.", thousands=",")
 _WITH_COMMA = _written_with(decimal=",", thousands=r"\.")
 # A thousand and more, or one and a bit: the value alone can't say.
 _EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-# A sign, perhaps with its country as in CA$, or a code. Any three letters could be a unit, or "BIG".
-_CURRENCY = (
-    r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|CAD|AUD|NZD|JPY|CNY|INR|BRL|MXN|ZAR|SEK|NOK|DKK|PLN|CZK|SGD|HKD|kr|zł"
-)
-_SAME_CURRENCY = {"EUR": "€", "GBP": "£", "USD": "$", "US$": "$"}
 # Under such a header, "unsubscribed" is the event and "active" is the lack of it.
 _LEAVING = re.compile(r"unsub|opt(ed)?out|churn|cancel|inacti|desabonn|desinscri|resili")
 _PLAIN_ANSWERS = r"(?i)^(\d.*|true|false|t|f|yes|no|y|n|on|off|oui|o|non|vrai|faux|ja|nein|s[ií])\.?$"
@@ -86,7 +82,7 @@ def _amounts(cells: pa.Array, context: ColumnContext) -> pa.Array:
     def scan() -> Iterator[tuple[pa.Array, pa.Array]]:
         return ((lines, _bare(cells)) for lines, cells in context.scan())
 
-    if not pc.any(pc.match_substring_regex(cells, _CURRENCY)).as_py():
+    if not pc.any(pc.match_substring_regex(cells, CURRENCY)).as_py():
         return _numbers(_bare(cells), replace(context, scan=scan))
     context.settle(_require_one_currency)
     # Money seldom has three decimals, so €1.234 is in doubt even between commas.
@@ -95,23 +91,17 @@ def _amounts(cells: pa.Array, context: ColumnContext) -> pa.Array:
 
 def _bare(cells: pa.Array) -> pa.Array:
     """Without the currency's sign, and with an accountant's brackets as a minus."""
-    unsigned = pc.replace_substring_regex(_plain(cells), rf" ?(?:{_CURRENCY}) ?", "", max_replacements=1)
+    unsigned = pc.replace_substring_regex(_plain(cells), rf" ?(?:{CURRENCY}) ?", "", max_replacements=1)
     return pc.replace_substring_regex(unsigned, r"^\((.*)\)$", r"-\1")
 
 
 def _require_one_currency(context: ColumnContext) -> None:
-    signs = {
-        _SAME_CURRENCY.get(sign, sign)
-        for _, cells in context.scan()
-        for sign in pc.extract_regex(cells, f"(?P<sign>{_CURRENCY})")
-        .drop_null()
-        .field(0)
-        .unique()
-        .to_pylist()
-    }
+    marks = {mark for _, cells in context.scan() for mark in marks_in_cells(cells)}
+    # Whoever writes CA$ beside $ means another dollar.
+    signs = distinct_currencies("USD" if mark == "$" else mark for mark in marks)
     if len(signs) > 1:
         raise InputError(
-            f"“{context.header}” has amounts in {' and '.join(sorted(signs))}. Convert them to one currency."
+            f"“{context.header}” has amounts in {' and '.join(signs)}. Convert them to one currency."
         )
 
 

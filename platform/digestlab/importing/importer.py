@@ -65,6 +65,8 @@ class Importer:
     rules: Sequence[Rule] = ()
     prepare: Callable[["pd.DataFrame"], "pd.DataFrame"] = lambda frame: frame
     """Fills in or derives columns, a batch at a time."""
+    constants: Callable[[TableReader], dict[str, Any]] = lambda reader: {}
+    """Columns for `prepare` that only the whole file can give. It raises what the file leaves in doubt."""
     keep_greatest: str | None = None
     """Settle rows that share a key and differ, by keeping the one in which this column is greatest."""
     attributes: bool = False

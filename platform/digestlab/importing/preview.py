@@ -51,6 +51,7 @@ def preview_file(session: Session, importer: Importer, path: Path, options: Read
         if importer.survey:
             survey = importer.survey(reader)
             preview = replace(preview, questions=survey.questions, notes=survey.notes)
+        importer.constants(reader)
         batch = next(reader.batches())
     except InputError as error:
         questions = preview.questions or _answered(options)

@@ -46,9 +46,11 @@ def staged_file(
     empty_clears: bool,
     progress: Progress,
 ) -> Iterator[Staged]:
+    constants = importer.constants(reader)
     batches = reader.batches(with_others=importer.attributes)
     first = next(batches)
-    columns = [Column(field.name, _SQL_TYPES.get(field.type, Text)) for field in _schema(importer, first)]
+    schema = pa.Schema.from_pandas(_prepared(importer, first, constants), preserve_index=False)
+    columns = [Column(field.name, _SQL_TYPES.get(field.type, Text)) for field in schema]
     if importer.attributes:
         columns.append(Column("attributes", Json))
     line = Column("line", Integer, primary_key=True, autoincrement=False)
@@ -59,7 +61,7 @@ def staged_file(
     ):
         total = 0
         for batch in chain([first], batches):
-            frame = _frame(importer, batch, empty_clears)
+            frame = _frame(importer, batch, constants, empty_clears)
             copy_in(session, rows, survey.amend(frame, batch.others) if survey else frame)
             copy_in(session, rejections, pd.DataFrame(map(vars, batch.rejections)))
             total += len(batch.lines) + len(batch.rejections)
@@ -79,16 +81,12 @@ def resolved(importer: Importer, rows: Table) -> FromClause:
     return select(*columns.values()).select_from(source).subquery("incoming")
 
 
-def _schema(importer: Importer, batch: Batch) -> pa.Schema:
-    return pa.Schema.from_pandas(_prepared(importer, batch), preserve_index=False)
+def _prepared(importer: Importer, batch: Batch, constants: dict[str, Any]) -> pd.DataFrame:
+    return importer.prepare(batch.values.to_pandas(types_mapper=pd.ArrowDtype).assign(**constants))
 
 
-def _prepared(importer: Importer, batch: Batch) -> pd.DataFrame:
-    return importer.prepare(batch.values.to_pandas(types_mapper=pd.ArrowDtype))
-
-
-def _frame(importer: Importer, batch: Batch, empty_clears: bool) -> pd.DataFrame:
-    frame = _prepared(importer, batch).assign(line=batch.lines.to_numpy())
+def _frame(importer: Importer, batch: Batch, constants: dict[str, Any], empty_clears: bool) -> pd.DataFrame:
+    frame = _prepared(importer, batch, constants).assign(line=batch.lines.to_numpy())
     named = dict(zip(attribute_names(batch.others.column_names), batch.others.columns, strict=True))
     for name in importer.also_attributes:
         if name in batch.values.column_names and batch.values[name].null_count < len(frame):

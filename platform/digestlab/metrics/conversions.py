@@ -3,21 +3,24 @@
 import unicodedata
 
 import pandas as pd
-from sqlalchemy import FromClause, delete, exists, func, select, update
+from sqlalchemy import ColumnElement, FromClause, delete, exists, func, select, tuple_, union_all, update
 from sqlalchemy.orm import Session
 
 from digestlab import clock, formats
 from digestlab.errors import InputError
+from digestlab.files.currencies import distinct_currencies
 from digestlab.importing.merge import add_missing, merge
 from digestlab.importing.report import EXAMPLES, Changes
 from digestlab.importing.terms import terms_of
 from digestlab.metrics.feeds import NEVER, advance
 from digestlab.metrics.packs import pack, unpack
+from digestlab.metrics.payments import Status, settled
 from digestlab.metrics.sources import Conversions
 from digestlab.metrics.tables import Conversion, Feed
 
 _ALIKE = ("user_id", "name", "converted_at", "value")
 _SAME_ID = ("conversion_id", "name", "refund")
+_UNPAID = (Status.PENDING, Status.FAILED)
 
 
 def as_name(text: str) -> str:
@@ -27,19 +30,29 @@ def as_name(text: str) -> str:
 
 def with_identity(frame: pd.DataFrame) -> pd.DataFrame:
     """A conversion is known by its id or, with none, by everything else about it."""
-    kinds = {"conversion_id": "str", "currency": "str", "value": "float64"}
-    frame = frame.assign(**{name: None for name in kinds if name not in frame}).astype(kinds)
+    kinds = {
+        "conversion_id": "str",
+        "currency": "str",
+        "status": "str",
+        "value": "float64",
+        "refunded": "float64",
+    }
+    frame = settled(frame.assign(**{name: None for name in kinds if name not in frame}).astype(kinds))
     # pandas writes the id 1 as 1.0 once its column has a gap.
     ids = frame["conversion_id"].str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     value, refund = frame["value"].mask(ids.isna(), frame["value"].fillna(0.0)), frame["value"] < 0
     user, name, time = (frame[column].astype("str") for column in _ALIKE[:3])
     identity = ids + refund.map({True: " (refund)", False: ""}).astype("str") + ", " + name
     identity = identity.fillna(user + ", " + name + ", " + time + ", " + value.astype("str"))
+    # An attempt that failed doesn't contradict the one that went through.
+    identity = identity.mask(frame["status"].isin(_UNPAID), identity + ", " + time + ", " + frame["status"])
     return frame.assign(conversion_id=ids, value=value, refund=refund, conversion=identity)
 
 
-def store_conversions(session: Session, rows: FromClause) -> Changes:
-    _follow_feeds(session, rows)
+def store_conversions(session: Session, given: FromClause) -> Changes:
+    _follow_feeds(session, given)
+    undone = _remove_undone(session, given)
+    rows = select(given).where(_counts(given)).subquery()
     named = select(rows).where(rows.c.conversion_id.is_not(None)).subquery()
     unnamed = select(rows).where(rows.c.conversion_id.is_(None)).subquery()
     same_id = (getattr(Conversion, name) == named.c[name] for name in _SAME_ID)
@@ -59,13 +72,61 @@ def store_conversions(session: Session, rows: FromClause) -> Changes:
     renamed = min(replaced.rowcount, merged.created)
     added = add_missing(session, Conversion, unnamed, _ALIKE)
     if terms_of(session).is_file:  # Calls to the API are many and small, and leave it to a worker.
-        for name in session.scalars(select(rows.c.name).distinct()).all():
+        for name in session.scalars(select(given.c.name).distinct()).all():
             pack(session, name)
-    return Changes(merged.created - renamed + added.created, merged.updated + renamed, merged.empty_cells)
+    return Changes(
+        merged.created - renamed + added.created, merged.updated + renamed + undone, merged.empty_cells
+    )
 
 
-def notes_on_conversions(session: Session, rows: FromClause) -> list[str]:
-    value, notes = func.coalesce(rows.c.value, 0), []
+def _counts(rows: FromClause) -> ColumnElement[bool]:
+    """A refunded payment stays only if its refund is a row too, which would otherwise take it off twice."""
+    own = rows.alias()
+    refunds = union_all(
+        select(own.c.user_id, own.c.name, own.c.value, own.c.conversion_id).where(
+            own.c.refund, own.c.status.not_in(_UNPAID)
+        ),
+        select(Conversion.user_id, Conversion.name, Conversion.value, Conversion.conversion_id)
+        .where(Conversion.refund)
+        .correlate(None),
+    ).subquery()
+    by_value = tuple_(rows.c.user_id, rows.c.name, func.coalesce(rows.c.value, 0)).in_(
+        select(refunds.c.user_id, refunds.c.name, -refunds.c.value)
+    )
+    by_id = tuple_(rows.c.name, func.coalesce(rows.c.conversion_id, "")).in_(
+        select(refunds.c.name, refunds.c.conversion_id).where(refunds.c.conversion_id.is_not(None))
+    )
+    return rows.c.status.not_in(_UNPAID) & (
+        (rows.c.status != Status.REFUNDED) | rows.c.refund | by_value | by_id
+    )
+
+
+def _remove_undone(session: Session, rows: FromClause) -> int:
+    """Stored conversions that have since been refunded or cancelled. A pending row may just be older."""
+    undone = select(rows).where(~_counts(rows), rows.c.status != Status.PENDING).subquery()
+    same_id = select(Conversion.id).where(
+        *(getattr(Conversion, name) == undone.c[name] for name in _SAME_ID),
+        (undone.c.status == Status.REFUNDED) | (Conversion.converted_at == undone.c.converted_at),
+    )
+    alike = select(Conversion.id).where(
+        Conversion.conversion_id.is_(None), *(getattr(Conversion, name) == undone.c[name] for name in _ALIKE)
+    )
+    gone = Conversion.id.in_(union_all(same_id.correlate(None), alike.correlate(None)))
+    unpack(session, select(Conversion.name, Conversion.converted_at).where(gone))
+    return session.connection().execute(delete(Conversion).where(gone)).rowcount
+
+
+def notes_on_conversions(session: Session, given: FromClause) -> list[str]:
+    rows = select(given).where(_counts(given)).subquery()
+    left_out = select(given.c.status, func.count()).where(~_counts(given)).group_by(given.c.status)
+    notes = [
+        f"Not counted, being {status}: {count:,}." for status, count in sorted(session.execute(left_out))
+    ]
+    if partly := session.scalar(select(func.count()).where(rows.c.status == Status.PARTLY_REFUNDED)):
+        notes.append(
+            f"Partly refunded, with no amount, so counted in full: {partly:,}. Give each refund a row."
+        )
+    value = func.coalesce(rows.c.value, 0)
     counts = func.count().filter(value == 0), func.count().filter(value < 0)
     names = select(rows.c.name, func.count(), *counts, func.sum(value), func.max(rows.c.converted_at))
     for name, count, empty, refunds, total, latest in session.execute(
@@ -95,15 +156,20 @@ def notes_on_conversions(session: Session, rows: FromClause) -> list[str]:
 def _follow_feeds(session: Session, rows: FromClause) -> None:
     """Each name is known up to its latest row. One that is dated in the future shows nothing."""
     latest = func.max(rows.c.converted_at).filter(rows.c.converted_at <= clock.now())
-    summary = select(rows.c.name, latest, func.min(rows.c.currency), func.max(rows.c.currency))
-    for name, until, *given in session.execute(summary.group_by(rows.c.name)).all():
+    units = session.execute(
+        select(rows.c.name, rows.c.currency, rows.c.marks).where(_counts(rows)).distinct()
+    ).all()
+    for name, until in session.execute(select(rows.c.name, latest).group_by(rows.c.name)).all():
+        given = [
+            mark for row in units if row.name == name for mark in (row.currency, *(row.marks or "").split())
+        ]
         feed = Conversions(name).feed
         advance(session, feed, until or NEVER)
         earlier = session.scalar(select(Feed.currency).filter_by(name=feed))
-        currencies = {code.upper() for code in (*given, earlier) if code}
+        currencies = distinct_currencies([*given, earlier])
         if len(currencies) > 1:
             raise InputError(
-                f"The {feed} would be in {' and '.join(sorted(currencies))}, which can't be added "
+                f"The {feed} would be in {' and '.join(currencies)}, which can't be added "
                 "up. Give their values in one currency."
             )
         session.execute(update(Feed).filter_by(name=feed).values(currency=next(iter(currencies), None)))

@@ -2,11 +2,12 @@
 
 from digestlab.audience.importers import KNOWN_USER, USER_ID
 from digestlab.files.columns import Column
+from digestlab.files.currencies import without_unit
 from digestlab.files.dates import TIMESTAMP
-from digestlab.files.numbers import AMOUNT
 from digestlab.files.values import IDENTIFIER, KEYWORD
 from digestlab.importing.importer import Importer, Rule
 from digestlab.metrics.conversions import notes_on_conversions, store_conversions, with_identity
+from digestlab.metrics.payments import MONEY, REFUNDED, STATUS, unit_of_values
 
 LARGEST_VALUE = 1e12
 
@@ -23,16 +24,36 @@ CONVERSIONS = Importer(
             TIMESTAMP,
             required=True,
             aliases=("converted on", "conversion date", "conversion time"),
-            fallbacks=("timestamp", "date", "created at", "order date"),
+            fallbacks=("timestamp", "date", "created at", "created date utc", "created utc", "order date"),
         ),
         Column(
             "value",
-            AMOUNT,
-            aliases=("conversion value", "amount", "revenue", "montant", "valeur"),
-            fallbacks=("total", "order total", "price"),
+            MONEY,
+            aliases=("value", "conversion value", "amount", "revenue", "montant", "valeur"),
+            fallbacks=("total", "order total", "total amount", "total price", "grand total", "price"),
+            trim=without_unit,
         ),
         Column("conversion_id", IDENTIFIER, aliases=("transaction id", "event id"), fallbacks=("order id",)),
-        Column("currency", KEYWORD, aliases=("currency code", "devise")),
+        Column("currency", KEYWORD, aliases=("currency code", "devise", "order currency")),
+        Column(
+            "status",
+            STATUS,
+            aliases=("financial status", "payment status", "transaction status", "statut"),
+            fallbacks=("order status", "is paid"),
+        ),
+        Column(
+            "refunded",
+            REFUNDED,
+            aliases=(
+                "amount refunded",
+                "refunded amount",
+                "refund amount",
+                "order refund amount",
+                "total refunded",
+            ),
+            fallbacks=("refunded", "is refunded"),
+            trim=without_unit,
+        ),
     ],
     key=["conversion"],
     references=[KNOWN_USER],
@@ -42,6 +63,7 @@ CONVERSIONS = Importer(
             "value is over a trillion, which looks like an id or a time",
         )
     ],
+    constants=unit_of_values,
     prepare=with_identity,
     store=store_conversions,
     notes=notes_on_conversions,

@@ -33,4 +33,4 @@ def test_money_is_read_as_spreadsheets_save_it(values, cli, session, file_of):
 
 
 def test_two_currencies_are_refused(cli, file_of):
-    assert "has amounts in $ and €" in cli.refused("import", "conversions", file_of(["$5", "7", "5 €"]))
+    assert "has amounts in EUR and USD" in cli.refused("import", "conversions", file_of(["$5", "7", "5 €"]))
