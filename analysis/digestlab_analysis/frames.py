@@ -27,6 +27,8 @@ MOST_ARMS = 50
 MOST_CATEGORIES = 100
 MOST_IN_TWO_ARMS = 0.1
 """With a larger share of the users in two arms, those who are left are no longer a fair draw."""
+WIDE_GAP = 0.1
+"""A relative difference in the share of users with a value, past which less evidence of it is enough."""
 UNTOLD = "and it was not said whether a missing value is a zero or is to be skipped"
 
 
@@ -123,6 +125,8 @@ def analyze(
         if name == metrics[0] and missing is None and np.isnan(values).any():
             empty = _listed(users.by_arm(users.totals(np.isnan(values)) > 0))
             faults.append(f"{name} is empty for some users ({empty}), {UNTOLD}")
+        elif name == metrics[0] and (uneven := _uneven_gaps(metric, values, users)):
+            faults.append(uneven)
     analysis = analyze_groups(
         users.by_arm(), measured, list(predictors), weights=weights, alpha=alpha, faults=faults
     )
@@ -216,15 +220,30 @@ def _notes(metric: Metric, values: Floats, users: _Users) -> list[str]:
         notes.append(f"Users have several rows, so {metric.name} is {how}.")
     if (lacking := rows == 0).any():
         notes.append(f"{metric.name} is missing for {lacking.sum():,} users, who are left out of it.")
-        shares = compare_raw(aggregate({"lacks": lacking}, users.arm, users.arms), Metric("lacks", "lacks"))
-        if any(share.p_value is not None and share.p_value < SAMPLE_RATIO_ALPHA for share in shares):
-            notes.append(
-                f"The arms differ in how many users lack {metric.name} ({_listed(users.by_arm(lacking))}), "
-                "so those who have it are not alike, and its difference may not be the arm's doing."
-            )
     elif empty := np.isnan(values).sum():
         notes.append(f"{metric.name} is missing in {empty:,} rows, which are left out of it.")
+    if uneven := _uneven_gaps(metric, values, users):
+        notes.append(f"{uneven[0].upper()}{uneven[1:]}, and its difference may not be the arm's doing.")
     return notes
+
+
+def _uneven_gaps(metric: Metric, values: Floats, users: _Users) -> str | None:
+    """Skipping compares like with like only if the arm has no bearing on who has a value."""
+    known = users.totals(~np.isnan(values))
+    rows = users.totals(np.ones_like(values))
+    if np.array_equal(known, rows):
+        return None
+    # An empty row changes a user's rate, but not their total.
+    has = known / rows if metric.is_rate else (known > 0).astype(np.float64)
+    share = Metric("has", "has", is_rate=bool(np.isin(has, (0, 1)).all()))
+    for each in compare_raw(aggregate({"has": has}, users.arm, users.arms), share):
+        is_wide = each.lift is None or abs(each.lift) > WIDE_GAP
+        if each.p_value is not None and each.p_value < (0.05 if is_wide else SAMPLE_RATIO_ALPHA):
+            return (
+                f"the arms differ in how many users lack {metric.name} ({_listed(users.by_arm(has < 1))}), "
+                "so those who have it are not alike"
+            )
+    return None
 
 
 def _doubt_about_rows(

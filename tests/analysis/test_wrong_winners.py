@@ -123,6 +123,16 @@ def test_empty_cells_give_no_verdict_until_their_meaning_is_given():
     assert (untold.verdict.decision, "(old 220, new 290)" in untold.verdict.reason) == ("invalid", True)
     assert (zero.verdict.decision, zero.comparisons[0].value) == ("keep-control", pytest.approx(1.5))
     assert (skip.comparisons[0].value, "are not alike" in skip.warnings[1]) == (pytest.approx(45), True)
+    assert (skip.verdict.decision, "lack revenue (old 220, new 290)" in skip.verdict.reason) == (
+        "invalid",
+        True,
+    )
+
+
+def test_skipping_names_a_winner_when_the_arms_lack_values_alike():
+    frame = two_arms([20, 30] * 40 + [None] * 220, [40, 50] * 42 + [None] * 216, "revenue")
+
+    assert run(frame, "revenue", missing="skip").verdict.arm == "new"
 
 
 def test_where_lower_is_better_everything_that_says_better_turns_round():

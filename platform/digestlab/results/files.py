@@ -14,9 +14,11 @@ from digestlab.files.numbers import COUNT, MEASURE, NUMBER_OR_LABEL
 from digestlab.files.options import ReadOptions
 from digestlab.files.reader import open_table, read_frame
 from digestlab.files.values import IDENTIFIER, TEXT
+from digestlab.results.overlaps import doubt_about_overlap
 from digestlab_analysis import Analysis, AnalysisError, analyze, analyze_counts
 from digestlab_analysis.errors import RepeatedUsersError
 from digestlab_analysis.frames import UNTOLD, Missing, arms_in_order, rows_in_arms
+from digestlab_analysis.verdicts import invalid
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,13 @@ def analyze_file(path: Path, question: Question, options: ReadOptions) -> Analys
             "--covariate, --id, --missing and --cap need users' own rows, so they can't go with counts."
         )
     columns = _columns(question)
-    frame = read_frame(path, columns, options)
+    frame = _with_other_columns(read_frame(path, columns, options), path, columns, options)
     try:
-        if question.users:
-            return _analyze_counts(frame, question, question.users)
-        return _analyze_users(_with_other_columns(frame, path, columns, options), question)
+        return (
+            _analyze_counts(frame, question, question.users)
+            if question.users
+            else _analyze_users(frame, question)
+        )
     except RepeatedUsersError as error:
         raise InputError(
             f"{error} Add --id {shlex.quote(error.column)}, or --id '' if every row is a different user."
@@ -121,7 +125,9 @@ def _analyze_counts(frame: pd.DataFrame, question: Question, users: str) -> Anal
     labels = frame[question.arm].fillna("")
     frame = frame[rows_in_arms(labels, question.without_arms, question.control, question.arm)]
     arms = arms_in_order([*frame[question.arm].unique(), *question.weights], question.control, question.arm)
-    totals = frame.groupby(question.arm).sum().reindex(arms, fill_value=0).to_dict()
+    totals = (
+        frame.groupby(question.arm)[[users, *question.metrics]].sum().reindex(arms, fill_value=0).to_dict()
+    )
     analysis = analyze_counts(
         totals[users],
         {name: totals[name] for name in question.metrics},
@@ -129,8 +135,14 @@ def _analyze_counts(frame: pd.DataFrame, question: Question, users: str) -> Anal
         alpha=question.alpha,
         lower_is_better=question.lower_metrics,
     )
-    if not frame[question.arm].duplicated().any():
+    if question.user_id == "" or not frame[question.arm].duplicated().any():
         return analysis
+    if doubt := doubt_about_overlap(
+        frame, question.arm, users, question.metrics, question.lower_metrics, question.alpha, analysis
+    ):
+        verdict = invalid([doubt])
+        advice = "Give one row an arm, with each user counted once, or add --id '' if no user is in two rows."
+        analysis = replace(analysis, verdict=replace(verdict, reason=f"{verdict.reason} {advice}"))
     warning = (
         "An arm's rows are added up as different people. If they are the same people in several sends, "
         "these figures are too sure: give each user's rows instead, with --id."

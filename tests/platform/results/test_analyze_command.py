@@ -103,3 +103,24 @@ def test_counts_take_a_direction_and_an_arm_to_leave_out_and_warn_of_repeated_pe
     )
 
     assert (found["verdict"]["arm"], "same people" in found["warnings"][0]) == ("new", True)
+
+
+@pytest.mark.parametrize(
+    ("header", "labels", "clicks", "decision"),
+    [
+        ("Week", "1 2 3 4", 200, "invalid"),
+        ("sent", "2026-01-05 2026-01-12 2026-01-19 2026-01-26", 200, "invalid"),
+        ("country", "fr de es it", 120, "ship"),
+        ("country", "fr de es Total", 120, "invalid"),
+        ("part", "a b c d", 120, "invalid"),
+        ("part", "a b c d", 200, "ship"),
+    ],
+)
+def test_counts_that_may_be_of_the_same_users_name_no_winner(cli, tmp_path, header, labels, clicks, decision):
+    path = tmp_path / "counts.csv"
+    rows = (f"{label},old,1000,100\n{label},new,1000,{clicks}\n" for label in labels.split())
+    path.write_text(f"{header},group,users,clicked\n" + "".join(rows))
+    question = ("analyze", path, *QUESTION, "--users", "users")
+
+    assert cli.json(*question)["verdict"]["decision"] == decision
+    assert cli.json(*question, "--id", "")["verdict"]["decision"] == "ship"
