@@ -84,7 +84,7 @@ def former_address(session: Session, user: User, at: datetime) -> FormerAddress 
     return None if former and user.email and former.address_hash in address_hashes(user.email) else former
 
 
-def refuse_former_address(session: Session, former: FormerAddress) -> None:
+def refuse_former_address(session: Session, former: FormerAddress, source: Source) -> None:
     """Stop its mail, whoever has it now or later. That takes a pass over the users, so it is done once."""
     if former.refused:
         return
@@ -95,8 +95,8 @@ def refuse_former_address(session: Session, former: FormerAddress) -> None:
         if _key_id(key) == former.key_id:
             everyone = session.scalars(select(User.email).where(User.email.is_not(None)))
             held = [email for email in everyone if email and _hash(key, email) == former.address_hash]
-            log_changes(session, User.email.in_(held), Source.LINK, Change.UNSUBSCRIBED)
-            suppress(session, held, "unsubscribed by the link in an earlier email")
+            log_changes(session, User.email.in_(held), source, Change.UNSUBSCRIBED)
+            suppress(session, held, "unsubscribed through an earlier email")
     session.flush()
 
 

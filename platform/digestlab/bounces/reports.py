@@ -13,8 +13,10 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from digestlab import clock
+from digestlab.audience.refusals import former_address, keep_refusals, kept_refusals, refuse_former_address
 from digestlab.audience.suppression_reasons import BOUNCE
-from digestlab.audience.tables import Source, Suppression, User
+from digestlab.audience.suppressions import suppress
+from digestlab.audience.tables import RefusalKind, Source, Suppression, User
 from digestlab.audit.log import record
 from digestlab.bounces.tables import Receipt
 from digestlab.database.dialects import lock, upsert
@@ -32,6 +34,7 @@ from digestlab.tracking.unsubscribing import stop_mailing
 RECENT = timedelta(days=30)
 RECEIPTS_KEPT = timedelta(days=400)
 LONGEST_ADDRESS = 320
+_REFUSALS = {EventKind.COMPLAINT: Source.COMPLAINT, EventKind.UNSUBSCRIBE: Source.PROVIDER}
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
@@ -112,10 +115,27 @@ def act_on(session: Session, report: Report) -> tuple[Effect, int | None]:
     delivery, user = _subject(session, report, address, occurred_at)
     if user is None and forwarder:
         delivery, user = _subject(session, report, forwarder, occurred_at)
-    if user is None or user.email is None:
+    refuses = report.kind in _REFUSALS
+    # The address that said no may be one that no user has yet, or any more.
+    unheld = address if refuses and report.authenticated and not (user and user.email == address) else None
+    mailed_at = delivery.sent_at if refuses and delivery else None
+    former = former_address(session, user, mailed_at) if user and mailed_at else None
+    if not (unheld or former or (user and user.email)):
         return Effect.UNMATCHED, None
     if not is_first_receipt(session, report.key):
         return Effect.REPEATED, None
+    if unheld:
+        _refuse_address(session, unheld, report.kind, erased=bool(user and user.erased_at))
+    if former:
+        refuse_former_address(session, former, _REFUSALS[report.kind])
+    if user is None or user.email is None:
+        return Effect.RECORDED, None
+    return _act_for_user(session, report, user, user.email, delivery, occurred_at)
+
+
+def _act_for_user(
+    session: Session, report: Report, user: User, email: str, delivery: Delivery | None, occurred_at: datetime
+) -> tuple[Effect, int | None]:
     send_id, reason = delivery.send_id if delivery else None, report.reason
     if report.withheld:
         # Only its id proves that it was this email, which will now go again.
@@ -124,20 +144,34 @@ def act_on(session: Session, report: Report) -> tuple[Effect, int | None]:
         _take_back(session, delivery, printable(report.account))
         return Effect.RECORDED, send_id
     if delivery:
-        # One of each kind for a delivery, however many sources tell of it.
-        nonce = -int.from_bytes(sha256(report.kind.encode()).digest()[:4])
-        event = {"delivery_id": delivery.id, "nonce": nonce, "kind": report.kind, "occurred_at": occurred_at}
-        session.execute(upsert(session, Event.__table__).on_conflict_do_nothing(), event)
-    if report.kind in (EventKind.COMPLAINT, EventKind.UNSUBSCRIBE):
-        source = Source.COMPLAINT if report.kind is EventKind.COMPLAINT else Source.PROVIDER
+        _add_event(session, delivery, report.kind, occurred_at)
+    if source := _REFUSALS.get(report.kind):
         stop_mailing(session, user, report.kind, source)
         reason = Reason.COMPLAINT if report.kind is EventKind.COMPLAINT else None
     # Another address is one that the user has since left, or forwards to. Their own has not bounced.
-    elif address not in (None, user.email):
-        reason = None if forwarder != user.email else Reason.UNREACHABLE if reason in CONDEMNING else reason
+    elif _address(report.address) not in (None, email):
+        forwards = _address(report.forwarded_from) == email
+        reason = None if not forwards else Reason.UNREACHABLE if reason in CONDEMNING else reason
     if reason:
-        note_refusal(session, user.id, user.email, send_id, reason, report.account)
+        note_refusal(session, user.id, email, send_id, reason, report.account)
     return Effect.RECORDED, send_id
+
+
+def _add_event(session: Session, delivery: Delivery, kind: EventKind, at: datetime) -> None:
+    """One of each kind for a delivery, however many sources tell of it."""
+    nonce = -int.from_bytes(sha256(kind.encode()).digest()[:4])
+    event = {"delivery_id": delivery.id, "nonce": nonce, "kind": kind, "occurred_at": at}
+    session.execute(upsert(session, Event.__table__).on_conflict_do_nothing(), event)
+
+
+def _refuse_address(session: Session, address: str, kind: EventKind, erased: bool) -> None:
+    """An erased person's address is not stored again, so their no is kept as a hash."""
+    if erased or any(kept_refusals(session, [address]).values()):
+        keep_refusals(
+            session, [address], RefusalKind.COMPLAINT if kind is EventKind.COMPLAINT else RefusalKind.OWN
+        )
+    else:
+        suppress(session, [address], kind)
 
 
 def _take_back(session: Session, delivery: Delivery, account: str) -> None:

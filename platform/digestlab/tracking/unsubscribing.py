@@ -51,7 +51,7 @@ def unsubscribe_by_link(session: Session, public_id: UUID, one_newsletter: bool)
     if addressee is None:
         return
     if addressee.former:
-        refuse_former_address(session, addressee.former)
+        refuse_former_address(session, addressee.former, Source.LINK)
     if newsletter := newsletter_to_leave(session, addressee, one_newsletter):
         leave(session, addressee.user, newsletter, Source.LINK)
     else:

@@ -1,0 +1,61 @@
+"""A no belongs to its address, even while no user has it."""
+
+import pytest
+from sqlalchemy import select
+
+from digestlab.audience.tables import Suppression
+from digestlab.bounces.reports import Effect, Report, act_on_all
+from digestlab.record.tables import Delivery
+from digestlab.tracking.tables import EventKind
+
+
+@pytest.fixture
+def mailed_as(cli, tmp_path):
+    def load(user, address):
+        (tmp_path / "users.csv").write_text(f"user_id,email\n{user},{address}\n")
+        return bool(cli.json("import", "users", tmp_path / "users.csv")["mailed"])
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("kind", "authenticated", "kept"),
+    [
+        (EventKind.UNSUBSCRIBE, True, True),
+        (EventKind.COMPLAINT, True, True),
+        (EventKind.UNSUBSCRIBE, False, False),
+        (EventKind.BOUNCE, True, False),
+    ],
+)
+def test_a_providers_no_holds_for_whoever_has_the_address_later(
+    session, mailed_as, kind, authenticated, kept
+):
+    effects = act_on_all(session, [Report("1", kind, "New@example.org", None, None, authenticated)] * 2)
+
+    assert effects == ({Effect.RECORDED: 1, Effect.REPEATED: 1} if kept else {Effect.UNMATCHED: 2})
+    assert mailed_as("new", "new@example.org") is not kept
+
+
+@pytest.fixture
+def public_id(session, inbox):
+    return session.scalars(select(Delivery.public_id).order_by(Delivery.user_id)).first()
+
+
+def test_an_erased_persons_no_holds_without_their_address_being_stored(session, cli, mailed_as, public_id):
+    cli("user", "erase", "u0", "--yes")
+    session.expire_all()
+
+    act_on_all(session, [Report("1", EventKind.COMPLAINT, "u0@example.org", public_id, None)])
+
+    assert session.scalars(select(Suppression.email)).all() == []
+    assert not mailed_as("again", "u0@example.org")
+
+
+@pytest.mark.parametrize("address", ["u0@example.org", None])
+def test_a_no_holds_for_the_address_that_its_user_has_left(session, mailed_as, public_id, address):
+    assert mailed_as("u0", "moved@example.org")
+    session.expire_all()
+
+    act_on_all(session, [Report("1", EventKind.COMPLAINT, address, public_id, None, bool(address))])
+
+    assert not mailed_as("heir", "u0@example.org")
