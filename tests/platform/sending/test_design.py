@@ -58,6 +58,8 @@ def test_the_email_has_a_brand_a_preheader_images_summaries_and_reasons(session,
     ]
     assert [email.html.count(text) for text in shown] == [3, 1, 1, 1, 1]
     assert 'bgcolor="#ffd400"' in email.html
+    # In the dark the logo sits on white, where light ink would hide the name of one that is blocked.
+    assert '<img class="logo" ' in email.html
     assert "Because you read “Read & liked”" in email.text
     assert "Parce que vous avez lu" in compose(session, rich[:1], "fr", because=[rich[3].id]).html
 

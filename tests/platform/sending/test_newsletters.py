@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 
 import pytest
@@ -214,3 +215,14 @@ def test_a_files_no_to_one_newsletter_outlives_its_user(erased, cli, smtp, sessi
     assert smtp.recipients == [f"paid{n}@example.org" for n in (1, 2, 3)]
     cli("send", "w1")
     assert ("moved@example.org" in smtp.recipients) is not erased
+
+
+def test_a_refused_form_leaves_the_ticks_of_the_pages_other_form(cli, admin):
+    cli("newsletter", "create", "extra", "--opt-in")
+    cli("sends", "schedule", "thursday", "08:00", "--newsletter", "extra")
+
+    def ticked(**form):
+        return re.findall(r'value="(\w+)" checked', admin.post("/newsletters/extra", data=form).text)
+
+    assert ticked(action="schedule", time="08:00", time_zone="UTC") == ["on"]
+    assert ticked(**{"action": "save", "title": "", "audience": "", "digest.items": "-1"}) == ["Thursday"]
