@@ -1,7 +1,7 @@
 """Query by thousands of keys at once, and fetch whole columns as arrays."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,24 +59,39 @@ def is_any(
     return column.in_(bindparam(ids.key, ids.value, expanding=True, required=ids.required))
 
 
+def one_of(column: SQLColumnExpression[int], ids: Collection[int]) -> ColumnElement[bool]:
+    """`column IN ids`, as a range where they make one, which is quicker to test of each row."""
+    if ids and max(ids) - min(ids) + 1 == len(set(ids)):
+        return column.between(min(ids), max(ids))
+    return column.in_(ids)
+
+
 def prefer_indexes(session: Session) -> None:
     """For this transaction. PostgreSQL's default suits spinning disks, and reads a table for a few rows."""
     if is_postgresql(session):
         session.execute(text("SET LOCAL random_page_cost = 1"))
 
 
-def fetch_binary(session: Session, query: Select[*tuple[Any, ...]]) -> Sequence[Sequence[Any]]:
-    """Rows of numbers, text, times and bytes, which PostgreSQL would otherwise send in hexadecimal."""
+def fetch_binary(
+    session: Session, query: Select[*tuple[Any, ...]], *, replan: bool = False
+) -> Sequence[Sequence[Any]]:
+    """Rows of numbers, text, times and bytes, which PostgreSQL would otherwise send in hexadecimal.
+
+    `replan` suits a long scan: a kept plan would look up and convert the query's constants for each row.
+    """
     connection = session.connection()
     if not is_postgresql(session):
         return connection.execute(query).all()
     sql = query.compile(connection, compile_kwargs={"render_postcompile": True})
     cursor: Any = connection.connection.cursor()
     with cursor:
-        return cursor.execute(re.sub(r"(%\(\w+\))s", r"\1b", str(sql)), sql.params, binary=True).fetchall()
+        statement, prepare = re.sub(r"(%\(\w+\))s", r"\1b", str(sql)), False if replan else None
+        return cursor.execute(statement, sql.params, binary=True, prepare=prepare).fetchall()
 
 
-def fetch_arrays(session: Session, query: Select[*tuple[Any, ...]]) -> list[NDArray[Any]]:
+def fetch_arrays(
+    session: Session, query: Select[*tuple[Any, ...]], *, replan: bool = False
+) -> list[NDArray[Any]]:
     """A query's columns, which hold booleans, integers, floats or times, and no nulls.
 
     Rows come in no set order, and times as UTC with no zone. PostgreSQL joins each column into one value,
@@ -93,10 +108,23 @@ def fetch_arrays(session: Session, query: Select[*tuple[Any, ...]]) -> list[NDAr
         func.string_agg(getattr(func, send)(column), cast(b"", LargeBinary), type_=LargeBinary)
         for column, (send, _) in zip(rows.c, forms, strict=True)
     )
-    [values] = fetch_binary(session, select(*joined))
+    [values] = fetch_binary(session, select(*joined), replan=replan)
     return [
         _native(np.frombuffer(value or b"", dtype)) for value, (_, dtype) in zip(values, forms, strict=True)
     ]
+
+
+def fetch_groups(
+    session: Session, query: Select[*tuple[Any, ...]]
+) -> list[tuple[tuple[Any, ...], NDArray[np.int64]]]:
+    """Each distinct row of the columns after the first, and the 32-bit ids that the first has with it."""
+    ids, *kind = query.subquery().c
+    if not is_postgresql(session):
+        rows = session.execute(select(func.group_concat(ids), *kind).group_by(*kind))
+        return [(tuple(row[1:]), np.fromstring(row[0], np.int64, sep=",")) for row in rows]
+    joined = func.string_agg(func.int4send(ids), cast(b"", LargeBinary), type_=LargeBinary)
+    groups = fetch_binary(session, select(joined, *kind).group_by(*kind), replan=True)
+    return [(tuple(row[1:]), np.frombuffer(row[0], ">i4").astype(np.int64)) for row in groups]
 
 
 def _native(array: NDArray[Any]) -> NDArray[Any]:

@@ -10,9 +10,10 @@ from functools import reduce
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, exists, false, select, true
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
 from digestlab.audience.tables import User
+from digestlab.database.blocks import one_of
 from digestlab.database.dialects import upsert
 from digestlab.experiments.tables import (
     Arm,
@@ -74,8 +75,12 @@ def store_route(session: Session, route: Route) -> int:
 
 def counts_for(session: Session, table: Any, arm_ids: Collection[int]) -> ColumnElement[bool]:
     """Whether a delivery, or its outcome, is of one of these arms. If not, it is false or null."""
-    routes = session.scalars(select(RouteArm.route_id).where(RouteArm.arm_id.in_(arm_ids))).all()
-    return table.arm_id.in_(arm_ids) | (table.route_id.in_(routes) if routes else false())
+    # A delivery names the only arm of its route itself, unless that is a holdout's.
+    other = aliased(RouteArm)
+    shared = exists().where(other.route_id == RouteArm.route_id, other.arm_id != RouteArm.arm_id)
+    own = select(RouteArm.route_id).join(Arm).join(Experiment).where(RouteArm.arm_id.in_(arm_ids))
+    routes = session.scalars(own.where(shared | (Experiment.kind == ExperimentKind.HOLDOUT))).all()
+    return one_of(table.arm_id, arm_ids) | (table.route_id.in_(routes) if routes else false())
 
 
 def running_experiments(session: Session, newsletter: Newsletter | None = None) -> list[Experiment]:

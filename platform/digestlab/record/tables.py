@@ -14,6 +14,8 @@ from digestlab.newsletters.tables import OfNewsletter
 
 # The `error` of a delivery that is skipped because that is the user's treatment.
 WITHHELD = "The user's treatment has no email in this send"
+# Of a delivery, spelt as its index is.
+HAS_PINS = text("pinned <> 0")
 
 
 class SendState(StrEnum):
@@ -115,7 +117,11 @@ class ExperimentSend(Base):
 
 class Delivery(Base):
     __tablename__ = "deliveries"
-    __table_args__ = (UniqueConstraint("user_id", "send_id"), Index(None, "send_id", "state", "id"))
+    __table_args__ = (
+        UniqueConstraint("user_id", "send_id"),
+        Index(None, "send_id", "state", "id"),
+        Index(None, "send_id", postgresql_where=HAS_PINS, sqlite_where=HAS_PINS),
+    )
 
     id: Mapped[int] = mapped_column(BigId, primary_key=True)
     # What links name it by. A restored backup reuses serial ids, and would credit the wrong email.

@@ -37,7 +37,7 @@ def funnels(records: Records, counts: Counts) -> tuple[Funnel, ...]:
     totals["proxied"] = records.emails(records["proxied"] & records["delivered"])
     totals |= {name: records.per_arm(emails.astype(int)) for name, emails in records.rate_columns().items()}
     harmed = {harm: records.per_arm(records[harm] != 0) for harm in MARGINS}
-    totals |= {name: per_arm(emails) for name, emails in counts.tallies.items() if name != "pinned"}
+    totals |= {name: per_arm(emails) for name, emails in counts.tallies.items()}
     by_position = [per_arm(clicks, rows) for rows, clicks in counts.clickers]
     return tuple(
         Funnel(

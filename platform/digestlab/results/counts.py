@@ -5,8 +5,9 @@ and costs the database no join.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,10 +16,6 @@ from numpy.typing import NDArray
 from sqlalchemy import (
     BigInteger,
     ColumnElement,
-    Row,
-    Select,
-    Text,
-    and_,
     case,
     cast,
     func,
@@ -26,27 +23,26 @@ from sqlalchemy import (
     select,
     type_coerce,
 )
-from sqlalchemy.orm import Session, aliased, object_session
+from sqlalchemy.orm import Session, aliased
 
-from digestlab.database.blocks import fetch_arrays
+from digestlab.database.blocks import fetch_arrays, fetch_groups, one_of
 from digestlab.database.bulk import copy_out
 from digestlab.experiments.routing import counts_for
 from digestlab.experiments.tables import Assignment, Experiment
 from digestlab.record.history import HARMS
-from digestlab.record.tables import WITHHELD, Delivery, DeliveryState, Outcome
+from digestlab.record.tables import HAS_PINS, WITHHELD, Delivery, DeliveryState, Outcome
 from digestlab.results.figures import Events, Window
 from digestlab.results.looks import MOST_SENDS
 
 Windows = Mapping[int, Window]
 Integers = NDArray[np.int64]
+Belongs = Callable[[Any, Sequence[int]], ColumnElement[bool]]
+"""Whether a row of deliveries, or of outcomes, is the experiment's and of one of some sends."""
 
 KNOWN = ("arm_id", "first_send", "stratum", "past_delivered", "past_opened", "past_clicked")
-TALLIED = ("padded", "pinned", "machine_opened", "machine_clicked")
+TALLIED = ("padded", "machine_opened", "machine_clicked")
 _SENDS_A_QUERY = 8
-# Of the facts in `_mailed`, such an email has only "sent".
-_PLAINLY_SENT = and_(
-    Delivery.state == DeliveryState.SENT, Delivery.tracked, Delivery.padded == 0, Delivery.pinned == 0
-)
+_SENT = Delivery.state == DeliveryState.SENT
 
 
 class Clickers(NamedTuple):
@@ -71,6 +67,7 @@ class Counts:
     clickers: list[Clickers]
     users: Integers
     rows: Integers
+    pinned_emails: int
 
 
 def attribute_column(name: str) -> str:
@@ -87,15 +84,23 @@ def count(
 ) -> Counts:
     """Of the `discounted` sends only the harm counts, under one bit that comes after every window's."""
     cohorts, members = _cohorts(session, experiment, attributes)
-    users = _joined(members)
+    users, belongs = _joined(members), _belonging(session, experiment)
     place_of = np.zeros(users.max(initial=0) + 1, np.int64)
     place_of[users] = np.arange(len(users))
-    masks = {name: np.zeros(len(users), np.int64) for name in ("proxied", *_mailed(), *_reacted(events))}
+    masks = {
+        name: np.zeros(len(users), np.int64)
+        for name in ("proxied", "withheld", *_mailed(), *_reacted(events))
+    }
     for table, facts in ((Delivery, _mailed()), (Outcome, _reacted(events))):
-        for name, ids, send_bits in _emails_by_fact(session, table, facts, experiment, windows):
+        for name, ids, send_bits in _emails_by_fact(session, table, facts, belongs, windows):
             np.add.at(masks[name], place_of[ids], send_bits)
+    if first := list(windows)[:1]:  # Only the first send's health asks.
+        withheld = Delivery.state == DeliveryState.SKIPPED, Delivery.error == WITHHELD
+        skipped = select(Delivery.user_id).where(belongs(Delivery, first), *withheld)
+        [ids] = fetch_arrays(session, skipped)
+        masks["withheld"][place_of[ids]] = 1
     for harm, happened in HARMS.items() if discounted else ():
-        harmed = select(Outcome.user_id).where(*_belongs(Outcome, experiment, discounted), happened)
+        harmed = select(Outcome.user_id).where(belongs(Outcome, discounted), happened)
         masks[harm][place_of[np.fromiter(session.scalars(harmed), np.int64)]] |= 1 << MOST_SENDS
     tallied = {name: np.bitwise_count(masks.pop(name)) for name in TALLIED}
 
@@ -109,21 +114,21 @@ def count(
     return Counts(
         each.iloc[examples].assign(users=sizes).join(cohorts, on="cohort"),
         {name: np.bincount(rows, emails).astype(np.int64) for name, emails in tallied.items()},
-        [Clickers(rows[place_of[ids]], n) for ids, n in _clickers(session, experiment, windows, events)],
+        [Clickers(rows[place_of[ids]], n) for ids, n in _clickers(session, belongs, windows, events)],
         users,
         rows,
+        session.scalars(select(func.count()).where(belongs(Delivery, list(windows)), _SENT, HAS_PINS)).one(),
     )
 
 
 def count_credits(session: Session, experiment: Experiment, windows: Windows, events: Events) -> Integers:
     """The clicks credited to each of two interleaved recommenders, as 2 × users who clicked × sends."""
+    belongs = _belonging(session, experiment)
     emails = copy_out(
         session,
         select(Outcome.user_id, Outcome.send_id, _clicks(events).label("clicks"), Delivery.teams)
         .join(Delivery, Delivery.id == Outcome.delivery_id)
-        .where(
-            *_belongs(Outcome, experiment, list(windows)), _clicks(events) != 0, Delivery.teams.is_not(None)
-        ),
+        .where(belongs(Outcome, list(windows)), _clicks(events) != 0, Delivery.teams.is_not(None)),
     )
     rows, users = pd.factorize(emails["user_id"])
     sends = pd.Index(list(windows)).get_indexer(emails["send_id"])
@@ -143,18 +148,14 @@ def _cohorts(
     """The groups of users of whom the same was known on assignment, and each one's members."""
     values = (func.coalesce(Assignment.attributes[name].as_string(), "").label(None) for name in attributes)
     known = select(Assignment.user_id, *(getattr(Assignment, name) for name in KNOWN), *values)
-    found = list(_grouped(session, known.where(Assignment.experiment_id == experiment.id)))
-    cohorts = pd.DataFrame(
-        [row[:-1] for row, _ in found], columns=[*KNOWN, *map(attribute_column, attributes)]
-    )
+    found = fetch_groups(session, known.where(Assignment.experiment_id == experiment.id))
+    cohorts = pd.DataFrame([row for row, _ in found], columns=[*KNOWN, *map(attribute_column, attributes)])
     return cohorts.astype(dict.fromkeys(KNOWN, np.int64)), [ids for _, ids in found]
 
 
 def _mailed() -> dict[str, Any]:
-    sent = Delivery.state == DeliveryState.SENT
-    has = {"padded": Delivery.padded > 0, "pinned": Delivery.pinned != 0}
-    facts = {"sent": sent, "untracked": ~Delivery.tracked, "withheld": Delivery.error == WITHHELD}
-    return facts | {name: fact & sent for name, fact in has.items()}
+    """PostgreSQL takes each row apart up to the last column asked for, so rare facts are read apart."""
+    return {"sent": _SENT, "untracked": ~Delivery.tracked, "padded": (Delivery.padded > 0) & _SENT}
 
 
 def _reacted(events: Events) -> dict[str, Any]:
@@ -170,22 +171,19 @@ def _reacted(events: Events) -> dict[str, Any]:
 
 
 def _emails_by_fact(
-    session: Session, table: Any, facts: Mapping[str, Any], experiment: Experiment, windows: Windows
+    session: Session, table: Any, facts: Mapping[str, Any], belongs: Belongs, windows: Windows
 ) -> Iterator[tuple[str, Integers, Integers]]:
     """A fact's name and, for some of the emails that it holds of, the user's id and the send's bit."""
     flags = (case((fact, 1 << bit), else_=0) for bit, fact in enumerate(facts.values()))
-    held: Any = sum(flags)
-    if table is Delivery:  # Most emails are of one kind, which takes fewer steps to tell.
-        held = case((_PLAINLY_SENT, 1 << list(facts).index("sent")), else_=held)
     # The database's time goes by the number of values, so an email is one.
     user = cast(table.user_id, BigInteger) * literal(1 << 32, BigInteger)
-    packed = type_coerce(user + (table.send_id * (1 << len(facts)) + held), BigInteger).label("packed")
+    packed = type_coerce(user + sum(flags, table.send_id * (1 << len(facts))), BigInteger).label("packed")
     sends, bit_of = list(windows), np.zeros(max(windows, default=0) + 1, np.int64)
     bit_of[sends] = [1 << (window.number - 1) for window in windows.values()]
     for start in range(0, len(sends), _SENDS_A_QUERY):
-        chosen = _belongs(table, experiment, sends[start : start + _SENDS_A_QUERY])
-        [emails] = fetch_arrays(session, select(packed).where(*chosen))
-        values = emails.astype(np.uint32)
+        chosen = belongs(table, sends[start : start + _SENDS_A_QUERY])
+        [emails] = fetch_arrays(session, select(packed).where(chosen), replan=True)
+        values = emails & 0xFFFF_FFFF
         of_any, of_all = np.bitwise_or.reduce(values), np.bitwise_and.reduce(values)
         for bit, name in enumerate(facts):
             if of_any >> bit & 1:
@@ -194,38 +192,26 @@ def _emails_by_fact(
 
 
 def _clickers(
-    session: Session, experiment: Experiment, windows: Windows, events: Events
+    session: Session, belongs: Belongs, windows: Windows, events: Events
 ) -> list[tuple[Integers, Integers]]:
     """For each position, the ids of the users who clicked there, and in how many emails each did."""
     emails = select(Outcome.user_id, _clicks(events).label("clicks"))
-    emails = emails.where(_clicks(events) != 0, *_belongs(Outcome, experiment, list(windows)))
+    emails = emails.where(_clicks(events) != 0, belongs(Outcome, list(windows)))
     clicked: dict[int, list[Integers]] = defaultdict(list)
-    for row, ids in _grouped(session, emails):
-        for place in (place for place in range(row.clicks.bit_length()) if row.clicks >> place & 1):
+    for (clicks,), ids in fetch_groups(session, emails):
+        for place in (place for place in range(clicks.bit_length()) if clicks >> place & 1):
             clicked[place].append(ids)
     places = range(max(clicked, default=-1) + 1)
     return [np.unique(_joined(clicked[place]), return_counts=True) for place in places]
-
-
-def _grouped(
-    session: Session, query: Select[*tuple[Any, ...]]
-) -> Iterator[tuple[Row[*tuple[Any, ...]], Integers]]:
-    """Each distinct row of a query's columns other than `user_id`, and the ids of the users who have it."""
-    rows = query.subquery()
-    kind = [column for column in rows.c if column is not rows.c.user_id]
-    members = func.aggregate_strings(cast(rows.c.user_id, Text), " ").label("members")
-    for row in session.execute(select(*kind, members).group_by(*kind)):
-        yield row, np.fromstring(row.members, np.int64, sep=" ")
 
 
 def _joined(parts: Sequence[Integers]) -> Integers:
     return np.concatenate([np.zeros(0, np.int64), *parts])
 
 
-def _belongs(table: Any, experiment: Experiment, sends: Sequence[int]) -> list[ColumnElement[bool]]:
-    session = object_session(experiment)
-    assert session
-    return [table.send_id.in_(sends), counts_for(session, table, [arm.id for arm in experiment.arms])]
+def _belonging(session: Session, experiment: Experiment) -> Belongs:
+    of_arms = cache(lambda table: counts_for(session, table, [arm.id for arm in experiment.arms]))
+    return lambda table, sends: one_of(table.send_id, sends) & of_arms(table)
 
 
 def _clicks(events: Events) -> Any:

@@ -1,9 +1,11 @@
 from datetime import datetime
 
+import pytest
 from sqlalchemy import func, select
 
+from digestlab.audience.tables import User
 from digestlab.catalog.tables import Read
-from digestlab.database.blocks import among, fetch_arrays
+from digestlab.database.blocks import among, fetch_arrays, one_of
 from tests.support.factories import make_documents, make_reads, make_users
 
 
@@ -18,3 +20,11 @@ def test_columns_come_back_as_arrays_for_the_keys_asked(session):
     assert [column.tolist() for column in found] == [[users[0].id], [read_at], [1.5], [True]]
     nothing = fetch_arrays(session, query.where(among(session, Read.user_id, [])))
     assert [(len(column), column.dtype.kind) for column in nothing] == [(0, kind) for kind in "iMfb"]
+
+
+@pytest.mark.parametrize("places", [[], [1], [1, 2, 3], [1, 3], [1, 1, 3]])
+def test_one_of_some_ids_takes_no_id_between_them(session, places):
+    users = make_users(session, 5)
+    ids = [users[place].id for place in places]
+
+    assert set(session.scalars(select(User.id).where(one_of(User.id, ids)))) == set(ids)
