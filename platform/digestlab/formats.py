@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, time
+from pathlib import PurePath
 
 from digestlab.settings import current_settings
 
@@ -52,8 +53,24 @@ def moment(value: datetime | None) -> str:
     return MISSING if value is None else f"{value.astimezone(current_settings().time_zone):%Y-%m-%d %H:%M %Z}"
 
 
+def without_folder(value: object) -> object:
+    """A model may be named by its path on the server, of which a page shows only the end."""
+    return PurePath(value).name if isinstance(value, str) and PurePath(value).is_absolute() else value
+
+
 def _signed(value: float, size: str) -> str:
     return f"{'+' if value > 0 else '−' if value < 0 else ''}{size}"
 
 
-FILTERS = (number, percent, lift, points, lift_interval, points_interval, p_value, day, moment)
+FILTERS = (
+    without_folder,
+    number,
+    percent,
+    lift,
+    points,
+    lift_interval,
+    points_interval,
+    p_value,
+    day,
+    moment,
+)

@@ -10,7 +10,7 @@ import pandas as pd
 from sqlalchemy import and_, exists, func, select
 from sqlalchemy.orm import Session
 
-from digestlab import clock
+from digestlab import clock, formats
 from digestlab.catalog.tables import PUBLISHED, Document
 from digestlab.errors import InputError
 from digestlab.evaluation.requests import COMPARED_BY_DEFAULT, ClicksRequest
@@ -50,14 +50,14 @@ def explored_sends(session: Session, request: ClicksRequest) -> list[Send]:
     own = select(Send).filter_by(newsletter_id=get_newsletter(session, request.newsletter).id)
     own = own.where(Send.finished_at.is_not(None), exists().where(Delivery.send_id == Send.id, *_COUNTS))
     sends = session.scalars(own.order_by(Send.id.desc())).all()
-    closed = [
-        send
-        for send in sends
-        if send.finished_at and send.finished_at + timedelta(days=send.attribution_days) <= clock.now()
-    ]
+    ends = {
+        send: send.finished_at + timedelta(days=send.attribution_days) for send in sends if send.finished_at
+    }
+    closed = [send for send, end in ends.items() if end <= clock.now()]
     if not closed:
         raise InputError(
-            "The attribution window of the sends that had random items is still open."
+            "The attribution window of the sends that had random items is still open. "
+            f"Come back on {formats.moment(min(ends.values()))}."
             if sends
             else "No send has had a random item. A newsletter's settings can give one to some emails."
         )

@@ -24,6 +24,7 @@ from digestlab.evaluation.replaying import (
     replay_recipes,
 )
 from digestlab.evaluation.requests import COMPARED_BY_DEFAULT
+from digestlab.formats import without_folder
 from digestlab.jobs.lifecycle import get_job, start_job
 from digestlab.jobs.tables import Job, JobState
 from digestlab.newsletters.lookup import all_newsletters
@@ -123,7 +124,8 @@ def neighbours() -> ResponseReturnValue:
 def purity() -> ResponseReturnValue:
     def start() -> Job:
         asked = requests.PurityRequest.parse(_form())
-        return _start(tasks.PURITY, f"Purity of {asked.model or current_settings().encoder.model}", asked)
+        model = without_folder(asked.model or current_settings().encoder.model)
+        return _start(tasks.PURITY, f"Purity of {model}", asked)
 
     has_topics = current_session().scalar(select(exists().where(Document.topic != "")))
     return _tab("purity", start, [tasks.PURITY], has_topics=has_topics, kind=requests.PurityRequest)

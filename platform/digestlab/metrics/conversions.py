@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from digestlab import clock, formats
 from digestlab.errors import InputError
 from digestlab.files.currencies import distinct_currencies
+from digestlab.files.options import UnsettledError
 from digestlab.importing.merge import add_missing, merge
 from digestlab.importing.report import EXAMPLES, Changes
 from digestlab.importing.terms import terms_of
@@ -50,6 +51,12 @@ def with_identity(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def store_conversions(session: Session, given: FromClause) -> Changes:
+    if session.scalar(select(exists().where(given.c.netted) & exists().where(given.c.refund))):
+        raise UnsettledError(
+            "Refunds are given both in a column and as negative rows, so they could come off twice.",
+            "Remove those rows, or add --column refunded=",
+            "Remove those rows, or choose “Don't read it” for refunded under Columns.",
+        )
     _follow_feeds(session, given)
     undone = _remove_undone(session, given)
     rows = select(given).where(_counts(given)).subquery()

@@ -72,7 +72,7 @@ def _own_words(context: ColumnContext) -> dict[str, Status]:
     """The words whose meaning depends on the rest of the column."""
     cells = {cell for _, cells in context.scan() for cell in cells.drop_null().unique().to_pylist()}
     words, header = set(map(fold, cells)) - set(map(fold, STATUS.blanks)), fold(context.full_header)
-    own = {}
+    own: dict[str, Status] = {}
     if header.endswith("paid"):
         own |= dict.fromkeys(("true", "yes", "1"), Status.PAID)
         own |= dict.fromkeys(("false", "no", "0"), Status.PENDING)
@@ -168,10 +168,11 @@ def settled(frame: pd.DataFrame) -> pd.DataFrame:
     whole = (back > 0) & (back >= frame["value"].fillna(float("inf")))
     status = frame["status"].mask((back > 0) & (frame["status"] == Status.PARTLY_REFUNDED))
     status = status.mask(whole & ~status.isin(_NOT_COUNTED), Status.REFUNDED.value)
-    value = frame["value"].mask((back > 0) & ~whole, (frame["value"] - back).round(6))
+    netted = (back > 0) & ~whole
+    value = frame["value"].mask(netted, (frame["value"] - back).round(6))
     # A cancellation whose status is "cancelled" did happen.
     for word, names in ((Status.FAILED, "cancel|churn|fail|declin|abandon"), (Status.REFUNDED, "refund")):
         status = status.mask((status == word) & frame["name"].str.contains(names).astype(bool))
     return frame.drop(columns=["refunded", "in_cents"]).assign(
-        value=value, status=status.fillna(Status.PAID.value)
+        value=value, netted=netted, status=status.fillna(Status.PAID.value)
     )

@@ -53,7 +53,7 @@ def test_a_recommender_that_was_never_mailed_is_judged(session, cli, documents, 
             if each.items[each.explored] in liked
         ),
     )
-    assert "still open" in cli.refused("evaluate", "clicks")
+    assert "still open. Come back on 2026-" in cli.refused("evaluate", "clicks")
     clock.stop_at(clock.now() + timedelta(days=8))
 
     popular, random = cli.json("evaluate", "clicks", "--recommender", "popular", "--recommender", "random")[

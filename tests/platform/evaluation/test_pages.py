@@ -9,7 +9,11 @@ TABS = ["", "/diversity", "/neighbours", "/purity", "/encoders"]
 @pytest.mark.parametrize(
     ("tab", "form", "shown"),
     [
-        ("", {"recommenders": "syntactic", "start": "", "weeks": "4"}, ["syntactic ranks best", "by week"]),
+        (
+            "",
+            {"recommenders": "syntactic", "start": "", "weeks": "4"},
+            ["syntactic ranks best", "by week"],
+        ),
         (
             "/diversity",
             {"recommenders": ["syntactic", "random"]},
@@ -22,13 +26,15 @@ TABS = ["", "/diversity", "/neighbours", "/purity", "/encoders"]
     ],
 )
 def test_an_admin_starts_a_job_and_an_analyst_reads_its_report(
-    admin, analyst, library, run_jobs, tab, form, shown
+    admin, analyst, library, run_jobs, tmp_path_factory, tab, form, shown
 ):
+    folder = str(tmp_path_factory.getbasetemp())
     job_page = admin.post(f"/evaluation{tab}", data=form).location
     run_jobs()
     report = analyst.get(job_page, follow_redirects=True).text
     assert [text for text in shown if text not in report] == []
     assert "<b>" not in report
+    assert folder not in report + analyst.get("/recommenders").text
     assert f'href="{job_page}"' in analyst.get(f"/evaluation{tab}").text
 
 
@@ -60,3 +66,16 @@ def test_a_stored_neighbourhood_names_no_user_and_no_read(admin, library, run_jo
     job = session.scalar(select(Job))
     assert len(job.result["ids"]) == 6
     assert not any(word in f"{job.title} {job.arguments} {job.result}" for word in ("u1", "u4", "custody"))
+
+
+def test_popular_is_said_to_be_blind_only_from_cold(admin, library, run_jobs, session):
+    admin.post("/evaluation", data={"recommenders": "syntactic", "weeks": "4", "protocol": "cold"})
+    run_jobs()
+    assert "newest first" in admin.get("/evaluation/runs/1").text
+
+    job = session.scalar(select(Job))
+    job.result = job.result | {"protocol": "send"}
+    session.commit()
+
+    page = admin.get("/evaluation/runs/1").text
+    assert ("As a send" in page, "newest first" in page) == (True, False)

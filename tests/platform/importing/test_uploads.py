@@ -132,7 +132,7 @@ def test_an_upload_asks_before_it_subscribes_anyone_again(admin, run_jobs, sessi
     assert "would subscribe 1 user again" in admin.get(page).text
     admin.post(page, data={"step": "import", "resubscribe": answer})
     run_jobs()
-    assert "The whole file is in" in admin.get(page).text
+    assert "The file had no bad row" in admin.get(page).text
     assert session.scalar(select(User.subscribed)) is subscribed
 
 

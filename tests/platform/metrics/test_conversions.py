@@ -99,6 +99,7 @@ def test_a_unit_in_the_header_is_understood(session, load, header, cell):
         ("Amount (EUR),Amount (USD)", "10,11", "could be value"),
         ("amount_cents,currency", "1200,jpy", "has none"),
         ("value,charge_state", "5,failed", "--column status="),
+        ("value,refunded", "50,20\nu0,purchase,2026-02-02,-20,", "come off twice"),
         ("value,paid", "5,false", "--column status="),
         ("value,status,Payment Status", "5,completed,failed", "--column status="),
         ("value,status", "5,gold", "--column status="),
