@@ -114,7 +114,9 @@ class ClaimLoop:
         try:
             self._note(self._reports.get(timeout=wait))
             while len(self._free) < len(self._connections):
-                self._note(self._reports.get(timeout=self._linger))
+                # With half in hand, waiting would leave the server idle while we work, and us while it does.
+                has_enough = 2 * len(self._free) >= len(self._connections)
+                self._note(self._reports.get(timeout=0 if has_enough else self._linger))
         except Empty:
             return
 
