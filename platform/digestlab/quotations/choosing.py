@@ -14,6 +14,7 @@ from digestlab.database.blocks import among
 from digestlab.quotations.collection import mailable_quotations
 from digestlab.quotations.contexts import conversations_and_titles
 from digestlab.quotations.models import as_input_errors, get_model
+from digestlab.quotations.shortlists import LENGTH, shortlists
 from digestlab_recommenders.arrays import Floats
 from digestlab_recommenders.quotes.text import quotation_key
 
@@ -28,8 +29,8 @@ class QuotationChooser:
     def __init__(self, session: Session, model_name: str, as_of: datetime) -> None:
         self._session, self._as_of = session, as_of
         self._mailable = mailable_quotations(session, model_name)
-        self._model = get_model(model_name)
-        self._known: dict[tuple[str, ...], dict[tuple[str, ...], Floats]] = {}
+        self._model_name, self._model = model_name, get_model(model_name)
+        self._known: dict[tuple[str, ...], dict[str, Floats]] = {}
 
     def choose(
         self, user_ids: Sequence[int], already: Mapping[int, Sequence[str]]
@@ -40,32 +41,33 @@ class QuotationChooser:
         """
         ids = [int(user_id) for user_id in user_ids]
         conversations, titles = conversations_and_titles(self._session, ids, self._as_of)
-        # Users share titles, so each is scored once in a send, and a user's are added up.
-        evidence: dict[int, list[tuple[str, ...]]] = {
-            user: [(title,) for title in read] for user, read in titles.items()
-        }
-        evidence |= {user: [tuple(turns)] for user, turns in conversations.items()}
         chosen: dict[int, str] = {}
         for offered, users in self._by_offer(ids).items():
-            open_to_them = {_key(text): text for text in offered}
-            columns = {text: column for column, text in enumerate(offered)}
-            scores = self._scores(offered, {piece for user in users for piece in evidence.get(user, ())})
+            written = {user: conversations[user] for user in users if user in conversations}
+            ranked = shortlists(self._session, self._model_name, offered, written) if written else {}
+            scores = self._scores(offered, {title for user in users for title in titles.get(user, ())})
+            places = {_key(text): place for place, text in enumerate(offered)}
             for user in users:
-                total = sum((scores[piece] for piece in evidence.get(user, ())), np.zeros(len(offered)))
-                total = np.nan_to_num(total)  # So that only what was sent lately is minus infinity.
-                total[[columns[text] for text in _most_recent(already.get(user, ()), open_to_them)]] = -np.inf
-                chosen[user] = offered[total.argmax()]
+                repeats = _most_recent(already.get(user, ()), places)
+                if user in ranked:
+                    best = next(place for place in ranked[user] if place not in repeats)
+                else:
+                    total = sum((scores[title] for title in titles.get(user, ())), np.zeros(len(offered)))
+                    total = np.nan_to_num(total)  # So that only what was sent lately is minus infinity.
+                    total[repeats] = -np.inf
+                    best = int(total.argmax())
+                chosen[user] = offered[best]
         return [(chosen[user], self._mailable[chosen[user]].author) for user in ids]
 
-    def _scores(
-        self, offered: tuple[str, ...], pieces: set[tuple[str, ...]]
-    ) -> dict[tuple[str, ...], Floats]:
+    def _scores(self, offered: tuple[str, ...], titles: set[str]) -> dict[str, Floats]:
+        """Users share titles, so each is scored once in a send, and a user's are added up."""
         known = self._known.setdefault(offered, {})
         if len(known) * len(offered) > _MOST_SCORES_KEPT:
             known.clear()
-        if missing := sorted(pieces - known.keys()):
+        if missing := sorted(titles - known.keys()):
             with as_input_errors():
-                known.update(zip(missing, self._model.log_shares(missing, offered), strict=True))
+                scores = self._model.log_shares([[title] for title in missing], offered)
+            known.update(zip(missing, scores, strict=True))
         return known
 
     def _by_offer(self, user_ids: Sequence[int]) -> dict[tuple[str, ...], list[int]]:
@@ -87,7 +89,7 @@ def _base(language: str | None) -> str | None:
     return language and language.partition("-")[0]
 
 
-def _most_recent(sent: Sequence[str], offered: Mapping[str, str]) -> list[str]:
-    """The latest of those sent, in today's spelling, as many as leave one quotation to choose."""
+def _most_recent(sent: Sequence[str], places: Mapping[str, int]) -> list[int]:
+    """The places of the latest of those sent, however spelt, as many as leave one quotation to choose."""
     keys = dict.fromkeys(map(_key, reversed(sent)))
-    return [offered[key] for key in keys if key in offered][: len(offered) - 1]
+    return [places[key] for key in keys if key in places][: min(len(places), LENGTH) - 1]

@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
+from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from digestlab.audit.log import record
 from digestlab.errors import InputError, NotFoundError
+from digestlab.quotations.tables import Shortlist
 from digestlab.settings import current_settings
 from digestlab_recommenders.quotes import ModelCard, QuotationError, QuotationModel, load_card, load_model
 
@@ -74,5 +76,6 @@ def remove_model(session: Session, name: str, used_by: str | None) -> None:
     folder = require_model(name)
     if used_by:
         raise InputError(f"The model “{name}” is kept, because the experiment “{used_by}” has an arm on it.")
+    session.execute(delete(Shortlist).filter_by(model=name))
     shutil.rmtree(folder)
     record(session, "removed", f"quotation model {name}")

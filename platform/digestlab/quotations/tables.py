@@ -30,3 +30,15 @@ class Turn(Base):
     text: Mapped[str]
     # Tells apart turns of the same moment. The text itself may be too long for an index.
     text_hash: Mapped[str]
+
+
+class Shortlist(Base):
+    """The quotations that best fit a user's latest conversation, as places among those open to them."""
+
+    __tablename__ = "quotation_shortlists"
+
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), primary_key=True)
+    model: Mapped[str] = mapped_column(primary_key=True)
+    # A hash of the model's training, those quotations and the conversation.
+    basis: Mapped[str]
+    places: Mapped[list[int]]

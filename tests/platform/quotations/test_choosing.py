@@ -3,17 +3,32 @@
 from datetime import timedelta
 
 import pytest
+from sqlalchemy import select
 
 from digestlab import clock
 from digestlab.errors import InputError
+from digestlab.privacy.erasing import erase_user
 from digestlab.quotations.choosing import QuotationChooser
 from digestlab.quotations.contexts import conversations_and_titles
+from digestlab.quotations.tables import Shortlist
 from digestlab.quotations.training import train_model
 from digestlab_recommenders.quotes import PretrainedSettings, QuotationModel
 from tests.support.factories import make_documents, make_reads, make_users
 from tests.support.sayings import ENGLISH
 
 TURNS = "user_id,conversation_id,written_at,text"
+
+
+@pytest.fixture
+def scored(monkeypatch):
+    """The conversations that a model is given."""
+    given, log_shares = [], QuotationModel.log_shares
+    monkeypatch.setattr(
+        QuotationModel,
+        "log_shares",
+        lambda model, texts, offered: given.extend(map(tuple, texts)) or log_shares(model, texts, offered),
+    )
+    return given
 
 
 def choose(session, model, users, already=None):
@@ -91,19 +106,42 @@ def test_a_model_that_can_rank_no_imported_quotation_says_so(session, sayings, i
         choose(session, sayings, make_users(session, 1))
 
 
-def test_a_title_is_scored_once_however_many_have_read_it(session, sayings, monkeypatch):
+def test_a_title_is_scored_once_however_many_have_read_it(session, sayings, scored):
     users, documents = make_users(session, 20), make_documents(session, ["The fib", "zoom", "We all rush"])
     for number, user in enumerate(users):
         make_reads(session, user, [documents[number % 3], documents[(number + 1) % 3]])
-    scored, log_shares = [], QuotationModel.log_shares
-    monkeypatch.setattr(
-        QuotationModel,
-        "log_shares",
-        lambda model, texts, offered: scored.extend(texts) or log_shares(model, texts, offered),
-    )
     chooser = QuotationChooser(session, sayings, clock.now())
 
     for block in (users[:10], users[10:]):
         chooser.choose([user.id for user in block], {})
 
     assert sorted(scored) == [("The fib",), ("We all rush",), ("zoom",)]
+
+
+def test_a_conversation_is_scored_once_until_it_or_the_quotations_change(
+    session, sayings, import_lines, scored
+):
+    users = make_users(session, 3)
+    import_lines(
+        "conversations", TURNS, "u0,a,2026-02-20,rush", "u1,a,2026-02-20,rush", "u2,a,2026-02-20,fib"
+    )
+    first = choose(session, sayings, users)
+    assert choose(session, sayings, users) == first
+    assert choose(session, sayings, users, {users[0].id: [ENGLISH["rush"]]})[0] != first[0]
+    assert scored == [("rush",), ("fib",)]
+
+    import_lines("conversations", TURNS, "u0,a,2026-02-21,zoom")
+    assert choose(session, sayings, users) == [(ENGLISH["zoom"], None), *first[1:]]
+    assert scored[2:] == [("rush", "zoom")]
+
+    import_lines("quotations", "text", ENGLISH["fib"], ENGLISH["zoom"], ENGLISH["rush"])
+    assert choose(session, sayings, users) == [(ENGLISH["zoom"], None), *first[1:]]
+    assert len(scored) == 6
+
+
+def test_an_erased_users_shortlist_goes_with_their_conversation(session, sayings, import_lines):
+    users = make_users(session, 2)
+    import_lines("conversations", TURNS, "u0,a,2026-02-20,rush", "u1,a,2026-02-20,fib")
+    choose(session, sayings, users)
+    erase_user(session, "u0")
+    assert session.scalars(select(Shortlist.user_id)).all() == [users[1].id]
