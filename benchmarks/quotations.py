@@ -52,10 +52,9 @@ class Run:
 
     def settings(self) -> quotes.Settings:
         kind = "paper" if self.name in ABLATIONS else self.name
-        if kind in (quotes.Kind.TFIDF, quotes.Kind.POPULARITY):
-            return quotes.parse_settings(quotes.Kind(kind), {})
+        is_fine_tuned = kind in (quotes.Kind.PRETRAINED, quotes.Kind.PAPER, quotes.Kind.BERT)
         assignments = [
-            f"encoder={ENCODERS[self.language]}",
+            *([f"encoder={ENCODERS[self.language]}"] if is_fine_tuned else []),
             *SETTINGS[self.language].get(kind, "").split(),
             *ABLATIONS.get(self.name, "").split(),
             *(each.removeprefix(f"{kind}.") for each in self.assignments if each.startswith(f"{kind}.")),
@@ -72,10 +71,17 @@ class Run:
         if not folder.exists():
             self.kept.mkdir(parents=True, exist_ok=True)
             checkpoint = folder.with_suffix(".checkpoint")
+            began = time.process_time()
             model = quotes.train(settings, self.examples("train"), self.examples("valid"), checkpoint)
             quotes.save_model(model, folder)
             checkpoint.unlink(missing_ok=True)
-            print(self.language, self.name, model.card.run, flush=True)
+            print(
+                self.language,
+                self.name,
+                model.card.run,
+                f"{time.process_time() - began:.0f} s of CPU",
+                flush=True,
+            )
         return quotes.load_model(folder)
 
 
@@ -89,10 +95,10 @@ class Result:
 
 
 def measure(run: Run) -> dict[tuple[str, str], Result]:
-    """The rows of a run, by set and name. A blend gets a second one, to show what its network does alone."""
+    """The rows of a run, by set and name. A fine-tuned blend gets a second one, for its network alone."""
     model, examples = run.model(), run.examples(run.scored)
     rows = {(run.language, run.name): score(model, model.card.valid.map, examples)}
-    if isinstance(model.scorer, Blend):
+    if isinstance(model.scorer, Blend) and model.card.run.valid_maps:
         alone = replace(model, scorer=model.scorer.network)
         best_epoch_map = max(model.card.run.valid_maps)
         rows[run.language, f"{run.name}, network alone"] = score(alone, best_epoch_map, examples)

@@ -30,7 +30,7 @@ def mailable_quotations(session: Session, model_name: str) -> dict[str, Mailable
     if not (rankable := card.rankable(distinct(imported))):
         raise InputError(
             f"The quotation model “{model_name}” was trained on none of the imported quotations, and a "
-            f"{card.settings.kind} model can rank no others. Import its own, or use a pretrained model."
+            f"{card.settings.kind} model can rank no others. Import its own, or use a cloze model."
         )
     return {text: imported[text] for text in rankable}
 

@@ -31,7 +31,10 @@ def quotes() -> None:
 @click.option(
     "--model", "kind", type=click.Choice(Kind, case_sensitive=False), default="pretrained", show_default=True
 )
-@click.option("--encoder", help="A Hugging Face name or a folder.  [default: the setting encoder.model]")
+@click.option(
+    "--encoder",
+    help="A Hugging Face name or a folder.  [default: encoder.model; for cloze, one for the language]",
+)
 @click.option("--epochs", type=int, help="The most passes over the examples.")
 @click.option("--seed", type=int, help="For the split and every other random draw.  [default: 0]")
 @click.option(

@@ -19,6 +19,7 @@ from digestlab_recommenders.quotes import Kind
 METRICS = {"map": "MAP", "p_at_1": "P@1", "p_at_3": "P@3", "ndcg_at_5": "nDCG@5"}
 
 KINDS = {
+    Kind.CLOZE: "cloze: a language model fills the gap",
     Kind.PRETRAINED: "pretrained: a fine-tuned encoder",
     Kind.PAPER: "paper: the published model",
     Kind.BERT: "bert: the paper's baseline",

@@ -11,7 +11,7 @@ from digestlab.quotations.models import as_input_errors, get_card, model_names
 from digestlab.quotations.scoring import evaluate_model
 from digestlab.quotations.training import train_model
 from digestlab.quotations.uploads import delete_old_uploads, discarding
-from digestlab_recommenders.quotes import Kind, parse_settings
+from digestlab_recommenders.quotes import Kind, Settings, parse_settings
 
 TRAIN = "train quotation model"
 EVALUATE = "evaluate quotation model"
@@ -23,10 +23,15 @@ def train(
 ) -> None:
     with discarding(*files.values()), as_input_errors():
         settings = parse_settings(Kind(kind), values)
-        if name in model_names() and get_card(name).settings == settings:
+        if name in model_names() and _was_asked_for(get_card(name).settings, settings):
             return  # An earlier attempt saved the model, and its worker died just after.
         valid = Path(files["valid"]) if "valid" in files else None
         train_model(session, name, settings, Path(files["train"]), valid, progress)
+
+
+def _was_asked_for(saved: Settings, asked: Settings) -> bool:
+    """Training fills in a setting that was left to it."""
+    return saved.kind is asked.kind and all(value in (None, getattr(saved, name)) for name, value in asked)
 
 
 @task(EVALUATE)

@@ -68,7 +68,7 @@ def _stage(at: quotes.Progress) -> str:
 
 
 def training_settings(kind: Kind, assignments: Iterable[str]) -> Settings:
-    """Settings from texts like `epochs=3`. The encoder is the site's own unless one is named."""
+    """Settings from texts like `epochs=3`. An encoder to fine-tune is the site's own unless one is named."""
     values = {}
     for assignment in assignments:
         name, equals, value = assignment.partition("=")
@@ -77,7 +77,7 @@ def training_settings(kind: Kind, assignments: Iterable[str]) -> Settings:
         values[name.strip()] = value.strip()
     with as_input_errors():
         settings = parse_settings(kind, values)
-    if not isinstance(settings, NeuralSettings):
-        return settings
-    encoder = resolve_model(values.get("encoder") or current_settings().encoder.model)
-    return settings.model_copy(update={"encoder": encoder})
+    encoder = values.get("encoder")
+    if isinstance(settings, NeuralSettings):
+        encoder = encoder or current_settings().encoder.model
+    return settings.model_copy(update={"encoder": resolve_model(encoder)}) if encoder else settings

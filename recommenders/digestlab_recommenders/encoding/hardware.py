@@ -8,6 +8,10 @@ def best_device() -> torch.device:
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name() if device.type == "cuda" else device.type.upper()
+
+
 def fast_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where the hardware computes in it. Emulated, it is many times slower than float32."""
     if device.type == "cuda":

@@ -14,6 +14,7 @@ from digestlab_recommenders.quotes.model import ModelCard, QuotationModel, Sugge
 from digestlab_recommenders.quotes.progress import Progress
 from digestlab_recommenders.quotes.settings import (
     BertSettings,
+    ClozeSettings,
     Kind,
     NeuralSettings,
     PaperSettings,
@@ -28,6 +29,7 @@ from digestlab_recommenders.quotes.training import train
 
 __all__ = [
     "BertSettings",
+    "ClozeSettings",
     "Example",
     "Interpretation",
     "Kind",

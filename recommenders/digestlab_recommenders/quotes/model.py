@@ -39,7 +39,7 @@ class ModelCard:
     valid: Scores
 
     def rankable(self, quotations: Iterable[str]) -> list[str]:
-        """Those that the model can rank: any for `pretrained`, and the training ones for the other kinds."""
+        """Those that the model can rank: any for `pretrained` and `cloze`, and else the training ones."""
         return list(quotations) if self.settings.ranks_new_quotations else self._known(quotations)
 
     def interpretable(self, quotations: Iterable[str]) -> list[str]:
@@ -113,7 +113,7 @@ class QuotationModel:
         """A training quotation's indicator words and shaded history queries."""
         if not self.card.settings.interpretable:
             raise QuotationError(
-                "Only a pretrained model, or a paper one with its transformer, can interpret."
+                "Only a pretrained or cloze model, or a paper one with its transformer, can interpret."
             )
         assert isinstance(self.scorer, AttentiveScorer)
         (position,) = positions([quotation], self.card.quotations)

@@ -17,6 +17,7 @@ Count = Annotated[int, Field(ge=1, le=10_000)]
 
 class Kind(StrEnum):
     PRETRAINED = "pretrained"
+    CLOZE = "cloze"
     PAPER = "paper"
     BERT = "bert"
     TFIDF = "tfidf"
@@ -44,6 +45,21 @@ class TfidfSettings(Settings):
     kind = Kind.TFIDF
 
 
+class ClozeSettings(Settings):
+    """With no `encoder`, training takes the masked language model for the examples' language."""
+
+    kind = Kind.CLOZE
+    ranks_new_quotations = True
+
+    encoder: str | None = None
+    max_turns: Count = 20
+    max_tokens: int = Field(default=48, ge=8, le=10_000)
+
+    @property
+    def interpretable(self) -> bool:
+        return True
+
+
 class NeuralSettings(Settings):
     encoder: str = DEFAULT_MODEL
     epochs: Count = 4
@@ -68,6 +84,7 @@ class PretrainedSettings(NeuralSettings):
     kind = Kind.PRETRAINED
     ranks_new_quotations = True
 
+    epochs: Count = 8
     mapping_weight: Weight = 1e-3
     scale: float = Field(default=20, gt=0)
     negatives: Count = 64
@@ -109,7 +126,14 @@ class PaperSettings(NeuralSettings):
 
 SETTINGS: dict[Kind, type[Settings]] = {
     settings.kind: settings
-    for settings in (PretrainedSettings, PaperSettings, BertSettings, TfidfSettings, PopularitySettings)
+    for settings in (
+        PretrainedSettings,
+        ClozeSettings,
+        PaperSettings,
+        BertSettings,
+        TfidfSettings,
+        PopularitySettings,
+    )
 }
 
 

@@ -17,7 +17,13 @@ from digestlab_recommenders.quotes.metrics import Scores
 from digestlab_recommenders.quotes.model import ModelCard, QuotationModel
 from digestlab_recommenders.quotes.progress import TrainingRun
 from digestlab_recommenders.quotes.scorer import Scorer
-from digestlab_recommenders.quotes.settings import Kind, NeuralSettings, Settings, parse_settings
+from digestlab_recommenders.quotes.settings import (
+    ClozeSettings,
+    Kind,
+    NeuralSettings,
+    Settings,
+    parse_settings,
+)
 
 FORMAT = 1
 
@@ -75,6 +81,10 @@ def _explaining_failure(folder: Path) -> Iterator[None]:
 
 
 def _load_scorer(folder: Path, settings: Settings, quotations: list[str]) -> Scorer:
+    if isinstance(settings, ClozeSettings):
+        from digestlab_recommenders.quotes.neural.cloze import ClozeScorer
+
+        return Blend.load(folder, ClozeScorer.load(folder, settings, quotations), quotations)
     if isinstance(settings, NeuralSettings):
         from digestlab_recommenders.quotes.neural.scoring import NeuralScorer
 

@@ -20,6 +20,7 @@ def small(tmp_path_factory):
 
     def settings(kind, **changes):
         neural = QUICK | SIZES[kind] | {"encoder": encoder} if kind in SIZES else {}
+        neural |= {"encoder": encoder} if kind == "cloze" else {}
         return parse_settings(Kind(kind), neural | changes)
 
     return settings

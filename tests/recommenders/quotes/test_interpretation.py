@@ -25,7 +25,7 @@ def test_a_chinese_word_is_what_the_tokenizer_kept_together():
     assert [word.text for word in meaning.indicators] == ["金钱", "多"]
 
 
-@pytest.mark.parametrize("kind", ["pretrained", "paper"])
+@pytest.mark.parametrize("kind", ["pretrained", "cloze", "paper"])
 def test_the_telling_word_comes_first_and_the_queries_are_the_training_ones(trained, kind):
     for cue, quotation in ENGLISH.items():
         meaning = trained(kind).interpret(quotation.upper())

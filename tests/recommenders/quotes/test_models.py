@@ -17,8 +17,8 @@ from digestlab_recommenders.quotes import (
 )
 from tests.support.sayings import CHINESE, ENGLISH, FRENCH, made_up
 
-LEARNERS = ["pretrained", "paper", "bert", "tfidf"]
-NEURAL = LEARNERS[:3]
+LEARNERS = ["pretrained", "cloze", "paper", "bert", "tfidf"]
+NEURAL = LEARNERS[:4]
 UNSEEN = made_up(40, seed=2)
 QUOTATIONS = list(ENGLISH.values())
 
@@ -28,7 +28,7 @@ def test_it_learns_which_quotation_fits(trained, kind):
     assert trained(kind).evaluate(UNSEEN).map > 0.9  # Chance gives 0.52.
 
 
-@pytest.mark.parametrize("kind", ["pretrained", "paper", "tfidf"])
+@pytest.mark.parametrize("kind", ["pretrained", "cloze", "paper", "tfidf"])
 @pytest.mark.parametrize("sayings", [FRENCH, CHINESE], ids=["French", "Chinese"])
 def test_it_learns_other_languages_raw_or_split(small, kind, sayings):
     model = train(small(kind), made_up(96, sayings), made_up(20, sayings, seed=1))

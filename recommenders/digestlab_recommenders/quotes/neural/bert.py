@@ -38,6 +38,6 @@ class BertNetwork(FineTunedNetwork):
     def _summaries(self, contexts: Sequence[Context]) -> Tensor:
         turns = self.encode_by_length(
             [turn for context in contexts for turn in context],
-            lambda group: self.states(*self.pad_turns(self.framed(group)))[:, 0],
+            lambda group: self.states(*self.pad_turns(self.tokens.framed(group)))[:, 0],
         )
         return self.dropout(summarise_turns(self.conversation, turns, contexts))

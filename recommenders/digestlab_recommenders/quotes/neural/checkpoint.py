@@ -1,7 +1,9 @@
 """A training run's state in one safetensors file, replaced whole, so that a kill costs little."""
 
+import hashlib
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,7 +12,9 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from digestlab_recommenders.quotes.examples import Example
 from digestlab_recommenders.quotes.neural.network import Network
+from digestlab_recommenders.quotes.settings import Settings
 
 
 @dataclass
@@ -29,10 +33,13 @@ def trained_weights(network: Network) -> dict[str, Tensor]:
     return {name: value.detach().to("cpu", copy=True) for name, value in trained}
 
 
+def fingerprint_of(settings: Settings, train: Sequence[Example], valid: Sequence[Example]) -> str:
+    """A checkpoint that was written for other examples or settings is not resumed."""
+    return hashlib.sha256(repr((settings, list(train), list(valid))).encode()).hexdigest()
+
+
 @dataclass(frozen=True)
 class Checkpoint:
-    """`fingerprint` stands for the examples and the settings: a file written for others is not resumed."""
-
     path: Path
     fingerprint: str
 

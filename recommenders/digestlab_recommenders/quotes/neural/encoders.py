@@ -14,7 +14,7 @@ from digestlab_recommenders.encoding.network import load_transformer
 from digestlab_recommenders.quotes.errors import QuotationError
 from digestlab_recommenders.quotes.examples import Example
 from digestlab_recommenders.quotes.neural.network import Network
-from digestlab_recommenders.quotes.neural.tokens import SpecialTokens, Tokens, Turn
+from digestlab_recommenders.quotes.neural.tokens import SpecialTokens, Tokens
 
 # New layers start from noise, so they learn faster than the encoder under them.
 _HEAD_SPEED = 5
@@ -32,6 +32,11 @@ def load_encoder(name: str) -> tuple[Tokens, PreTrainedModel]:
     if None in ids:
         raise QuotationError(f"{name!r} is not a BERT-like encoder: it lacks a CLS, SEP or mask token.")
     return Tokens(tokenizer.backend_tokenizer, SpecialTokens(*ids)), encoder
+
+
+def token_limit(encoder: PreTrainedModel, wanted: int) -> int:
+    # RoBERTa's kind reserve two positions; the start, the gap and the end take three more.
+    return min(wanted, encoder.config.max_position_embeddings - 5)
 
 
 class FineTunedNetwork(Network):
@@ -60,8 +65,7 @@ class FineTunedNetwork(Network):
 
     @property
     def turn_limit(self) -> int:
-        # RoBERTa's kind reserve two positions; the start, the gap and the end take three more.
-        return min(self.settings.max_tokens, self.encoder.config.max_position_embeddings - 5)
+        return token_limit(self.encoder, self.settings.max_tokens)
 
     def optimiser(self) -> torch.optim.Optimizer:
         rate = self.settings.learning_rate
@@ -71,11 +75,6 @@ class FineTunedNetwork(Network):
             {"params": head, "lr": _HEAD_SPEED * rate},
         ]
         return torch.optim.AdamW(groups, lr=rate, weight_decay=self.settings.weight_decay, fused=True)
-
-    def framed(self, turns: Sequence[Turn]) -> list[list[int]]:
-        """Each turn's ids between the encoder's start and end tokens."""
-        special = self.tokens.special
-        return [[special.start, *turn.ids, special.end] for turn in turns]
 
     def states(self, ids: Tensor, present: Tensor) -> Tensor:
         return self.encoder(input_ids=ids, attention_mask=present).last_hidden_state

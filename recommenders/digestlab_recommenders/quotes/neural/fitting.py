@@ -1,6 +1,5 @@
 """The training loop that the three networks share."""
 
-import hashlib
 import math
 import time
 from collections.abc import Sequence
@@ -10,11 +9,16 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from digestlab_recommenders.encoding.hardware import best_device, mixed_precision
+from digestlab_recommenders.encoding.hardware import best_device, device_name, mixed_precision
 from digestlab_recommenders.quotes.errors import QuotationError
 from digestlab_recommenders.quotes.examples import Example, positions
 from digestlab_recommenders.quotes.metrics import summarise
-from digestlab_recommenders.quotes.neural.checkpoint import Checkpoint, RunState, trained_weights
+from digestlab_recommenders.quotes.neural.checkpoint import (
+    Checkpoint,
+    RunState,
+    fingerprint_of,
+    trained_weights,
+)
 from digestlab_recommenders.quotes.neural.network import Network
 from digestlab_recommenders.quotes.neural.scoring import NeuralScorer, network_class
 from digestlab_recommenders.quotes.progress import OnProgress, Progress, TrainingRun
@@ -38,14 +42,11 @@ def fit(
     """Train until the epochs or the patience run out, and keep the epoch with the best validation MAP."""
     torch.manual_seed(settings.seed)
     network = network_class(settings.kind).untrained(settings, quotations, train).to(best_device())
-    checkpoint = None
-    if checkpoint_path:
-        described = repr((settings, list(train), list(valid)))
-        checkpoint = Checkpoint(checkpoint_path, hashlib.sha256(described.encode()).hexdigest())
+    checkpoint = checkpoint_path and Checkpoint(checkpoint_path, fingerprint_of(settings, train, valid))
     state = _Trainer(network, train, valid, checkpoint).run(on_progress)
     network.load_state_dict(state.best, strict=False)
-    device = torch.cuda.get_device_name() if network.device.type == "cuda" else network.device.type.upper()
-    return NeuralScorer(network), TrainingRun(len(train), state.seconds, device, tuple(state.valid_maps))
+    run = TrainingRun(len(train), state.seconds, device_name(network.device), tuple(state.valid_maps))
+    return NeuralScorer(network), run
 
 
 class _Trainer:

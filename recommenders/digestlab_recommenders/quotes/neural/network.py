@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -71,10 +70,8 @@ class Network(nn.Module, ABC):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def read(self, conversations: Sequence[Conversation]) -> list[Context]:
-        kept = [turns[-self.settings.max_turns :] for turns in conversations]
-        turns = iter(self.tokens.turns([text for texts in kept for text in texts], self.turn_limit))
-        return [list(islice(turns, len(texts))) for texts in kept]
+    def read(self, conversations: Sequence[Conversation]) -> Sequence[Context]:
+        return self.tokens.conversations(conversations, self.settings.max_turns, self.turn_limit)
 
     @property
     def turn_limit(self) -> int:

@@ -1,7 +1,6 @@
 """The paper's transformation on a fine-tuned encoder."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -10,18 +9,10 @@ from transformers import PreTrainedModel
 
 from digestlab_recommenders.quotes.neural.encoders import FineTunedNetwork
 from digestlab_recommenders.quotes.neural.network import Context, mapping_loss
+from digestlab_recommenders.quotes.neural.passages import Passage, mean_state, pooled
 from digestlab_recommenders.quotes.neural.tokens import Tokens, Turn
 from digestlab_recommenders.quotes.scorer import QueryAttention
 from digestlab_recommenders.quotes.settings import PretrainedSettings
-
-
-@dataclass(frozen=True)
-class _Passage:
-    """A conversation as one sequence of tokens, with the positions of its gap and of its query's start."""
-
-    ids: list[int]
-    gap: int
-    query: int
 
 
 class PretrainedNetwork(FineTunedNetwork):
@@ -83,44 +74,24 @@ class PretrainedNetwork(FineTunedNetwork):
     def length(self, context: Context) -> int:
         return min(super().length(context), self.turn_limit + 3)
 
-    def _passage(self, context: Context) -> _Passage:
-        special = self.tokens.special
-        ids: list[int] = []
-        gap, query = None, 0
-        for turn in context:
-            query = len(ids)
-            gap = gap if turn.gap is None else query + turn.gap
-            ids += [*turn.ids, special.end]
-        ids.pop()
-        if gap is None:
-            gap = len(ids)
-            ids.append(special.gap)
-        kept = Turn(ids, [], gap).cut(self.turn_limit + 1)
-        query = min(max(0, query - gap + kept.place), len(kept.ids))
-        return _Passage([special.start, *kept.ids, special.end], 1 + kept.place, 1 + query)
+    def _passage(self, context: Context) -> Passage:
+        return Passage.of(context, self.tokens.special, self.turn_limit)
 
     def _mapped(self, contexts: Sequence[Context]) -> Tensor:
         passages = [self._passage(context) for context in contexts]
         ids, present = self.pad_turns([passage.ids for passage in passages])
         return self._map(self.states(ids, present), present, passages)
 
-    def _map(self, states: Tensor, present: Tensor, passages: Sequence[_Passage]) -> Tensor:
-        gaps, queries = torch.tensor([(p.gap, p.query) for p in passages], device=self.device).T[..., None]
-        places = torch.arange(states.shape[1], device=self.device)
-        parts = [_mean(states, where) for where in (places == gaps, present & (places >= queries), present)]
-        return normalize(self.transformation(self.dropout(torch.cat(parts, dim=1))).float())
+    def _map(self, states: Tensor, present: Tensor, passages: Sequence[Passage]) -> Tensor:
+        return normalize(self.transformation(self.dropout(pooled(states, present, passages))).float())
 
     def _encode_quotations(self, quotations: Sequence[Turn]) -> Tensor:
         def mean_states(group: Sequence[Turn]) -> Tensor:
-            ids, present = self.tokens.pad(self.framed(group), self.device)
-            return _mean(self.states(ids, present), present)
+            ids, present = self.tokens.pad(self.tokens.framed(group), self.device)
+            return mean_state(self.states(ids, present), present)
 
         return normalize(self.encode_by_length(quotations, mean_states).float())
 
     def _similarity(self, mapped: Tensor, vectors: Tensor) -> Tensor:
         with torch.autocast(self.device.type, enabled=False):  # bfloat16 is too coarse to rank cosines.
             return self.settings.scale * mapped @ vectors.T
-
-
-def _mean(states: Tensor, where: Tensor) -> Tensor:
-    return (states * where[..., None]).sum(dim=1) / where.sum(dim=1, keepdim=True)

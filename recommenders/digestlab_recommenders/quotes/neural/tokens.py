@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -71,6 +72,15 @@ class Tokens:
                 spans += [(place, place + len(GAP)), *_shift(after.offsets, place + len(GAP))]
             turns.append(Turn(ids, spans, gap).cut(limit))
         return turns
+
+    def conversations(self, texts: Sequence[Sequence[str]], max_turns: int, limit: int) -> list[list[Turn]]:
+        kept = [turns[-max_turns:] for turns in texts]
+        turns = iter(self.turns([text for each in kept for text in each], limit))
+        return [list(islice(turns, len(each))) for each in kept]
+
+    def framed(self, turns: Sequence[Turn]) -> list[list[int]]:
+        """Each turn's ids between the encoder's start and end tokens."""
+        return [[self.special.start, *turn.ids, self.special.end] for turn in turns]
 
     def pad(self, rows: Sequence[Sequence[int]], device: torch.device) -> tuple[Tensor, Tensor]:
         """The rows as one matrix of ids, and which of its cells hold a token."""
