@@ -117,6 +117,15 @@ def kept_refusals(session: Session, addresses: Iterable[str]) -> dict[RefusalKin
     return found
 
 
+def was_erased(session: Session, address: str) -> bool:
+    """As far as a hash can tell: its owner had said no, or had been mailed."""
+    mailed = select(FormerAddress.id).join(User, User.id == FormerAddress.user_id)
+    mailed = mailed.where(
+        FormerAddress.address_hash.in_(address_hashes(address)), User.erased_at.is_not(None)
+    )
+    return bool(session.scalar(mailed.limit(1))) or any(kept_refusals(session, [address]).values())
+
+
 def forget_refusals(session: Session, addresses: Iterable[str]) -> None:
     """For addresses whose no a user or the suppression list holds again."""
     keys = secret_keys(current_settings())

@@ -9,15 +9,16 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-from sqlalchemy import FromClause, select
+from sqlalchemy import FromClause, func, select
 from sqlalchemy.orm import Session
 
 from digestlab import clock
 from digestlab.audience.importers import KNOWN_USER, USER_ID
+from digestlab.audience.refusals import former_address, refuse_former_address
 from digestlab.audience.tables import User
 from digestlab.bounces.engagement import CLOCK_SLACK
 from digestlab.bounces.providers.payloads import judged
-from digestlab.bounces.reports import Effect, Report, act_on
+from digestlab.bounces.reports import REFUSALS, Effect, Report, act_on, refuse_address
 from digestlab.database.blocks import among
 from digestlab.errors import InputError
 from digestlab.files.columns import Column, ValueType, fold, shorten
@@ -178,6 +179,32 @@ def _act(session: Session, row: Any, delivery: Any) -> Effect:
     return act_on(session, report)[0]
 
 
+def _keep_orphaned_refusals(session: Session, rows: FromClause) -> list[str]:
+    """A no holds though its row names an unknown send, or a user who is unknown or erased."""
+    is_orphaned = (
+        Send.id.is_(None) | User.erased_at.is_not(None) | (rows.c.user_id.is_not(None) & User.id.is_(None))
+    )
+    orphans = session.execute(
+        select(rows.c.type, rows.c.at, func.coalesce(rows.c.email, User.email), User)
+        .outerjoin_from(rows, User, User.key == rows.c.user_id)
+        .outerjoin(Send, Send.key == rows.c.send)
+        .where(rows.c.type.in_([kind.value for kind in REFUSALS]), is_orphaned)
+    )
+    kept = 0
+    for type_, at, address, user in orphans.all():
+        kind, erased = EventKind(type_), bool(user and user.erased_at)
+        if address and erased:
+            refuse_address(session, address, kind, erased)
+        elif address:
+            act_on(session, Report(f"file {address} {kind} {at}", kind, address, None, at))
+        elif erased and (former := former_address(session, user, min(at, user.erased_at - CLOCK_SLACK))):
+            refuse_former_address(session, former, REFUSALS[kind])
+        else:
+            continue
+        kept += 1
+    return [f"Left out, but their unsubscribe or complaint holds: {count(kept, 'row')}."] if kept else []
+
+
 EVENTS = Importer(
     name="events",
     summary="The opens, clicks, bounces, complaints and unsubscribes that your mail provider saw.",
@@ -214,6 +241,7 @@ EVENTS = Importer(
         Rule(lambda rows: rows.c.at > clock.now() + timedelta(days=1), "at is in the future"),
     ],
     store=_store,
+    salvage=_keep_orphaned_refusals,
 )
 
 IMPORTERS = (EVENTS,)

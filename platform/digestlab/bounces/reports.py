@@ -13,7 +13,7 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from digestlab import clock
-from digestlab.audience.refusals import former_address, keep_refusals, kept_refusals, refuse_former_address
+from digestlab.audience.refusals import former_address, keep_refusals, refuse_former_address, was_erased
 from digestlab.audience.suppression_reasons import BOUNCE
 from digestlab.audience.suppressions import suppress
 from digestlab.audience.tables import RefusalKind, Source, Suppression, User
@@ -34,7 +34,7 @@ from digestlab.tracking.unsubscribing import stop_mailing
 RECENT = timedelta(days=30)
 RECEIPTS_KEPT = timedelta(days=400)
 LONGEST_ADDRESS = 320
-_REFUSALS = {EventKind.COMPLAINT: Source.COMPLAINT, EventKind.UNSUBSCRIBE: Source.PROVIDER}
+REFUSALS = {EventKind.COMPLAINT: Source.COMPLAINT, EventKind.UNSUBSCRIBE: Source.PROVIDER}
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
@@ -115,7 +115,7 @@ def act_on(session: Session, report: Report) -> tuple[Effect, int | None]:
     delivery, user = _subject(session, report, address, occurred_at)
     if user is None and forwarder:
         delivery, user = _subject(session, report, forwarder, occurred_at)
-    refuses = report.kind in _REFUSALS
+    refuses = report.kind in REFUSALS
     # The address that said no may be one that no user has yet, or any more.
     unheld = address if refuses and report.authenticated and not (user and user.email == address) else None
     mailed_at = delivery.sent_at if refuses and delivery else None
@@ -125,9 +125,9 @@ def act_on(session: Session, report: Report) -> tuple[Effect, int | None]:
     if not is_first_receipt(session, report.key):
         return Effect.REPEATED, None
     if unheld:
-        _refuse_address(session, unheld, report.kind, erased=bool(user and user.erased_at))
+        refuse_address(session, unheld, report.kind, erased=bool(user and user.erased_at))
     if former:
-        refuse_former_address(session, former, _REFUSALS[report.kind])
+        refuse_former_address(session, former, REFUSALS[report.kind])
     if user is None or user.email is None:
         return Effect.RECORDED, None
     return _act_for_user(session, report, user, user.email, delivery, occurred_at)
@@ -145,7 +145,7 @@ def _act_for_user(
         return Effect.RECORDED, send_id
     if delivery:
         _add_event(session, delivery, report.kind, occurred_at)
-    if source := _REFUSALS.get(report.kind):
+    if source := REFUSALS.get(report.kind):
         stop_mailing(session, user, report.kind, source)
         reason = Reason.COMPLAINT if report.kind is EventKind.COMPLAINT else None
     # Another address is one that the user has since left, or forwards to. Their own has not bounced.
@@ -164,9 +164,9 @@ def _add_event(session: Session, delivery: Delivery, kind: EventKind, at: dateti
     session.execute(upsert(session, Event.__table__).on_conflict_do_nothing(), event)
 
 
-def _refuse_address(session: Session, address: str, kind: EventKind, erased: bool) -> None:
+def refuse_address(session: Session, address: str, kind: EventKind, erased: bool) -> None:
     """An erased person's address is not stored again, so their no is kept as a hash."""
-    if erased or any(kept_refusals(session, [address]).values()):
+    if erased or was_erased(session, address):
         keep_refusals(
             session, [address], RefusalKind.COMPLAINT if kind is EventKind.COMPLAINT else RefusalKind.OWN
         )

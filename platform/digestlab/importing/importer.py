@@ -79,6 +79,8 @@ class Importer:
     own_ids: Reference | None = None
     """The ids that this file brings, which are known from then on."""
     survey: Callable[[TableReader], Survey] | None = None
+    salvage: Callable[[Session, FromClause], list[str]] = lambda session, rows: []
+    """Given all the rows with the team's ids, it stores what must hold of those whose ids leave them out."""
 
 
 def all_importers() -> dict[str, Importer]:

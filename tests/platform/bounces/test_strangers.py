@@ -41,11 +41,17 @@ def public_id(session, inbox):
     return session.scalars(select(Delivery.public_id).order_by(Delivery.user_id)).first()
 
 
-def test_an_erased_persons_no_holds_without_their_address_being_stored(session, cli, mailed_as, public_id):
+@pytest.mark.parametrize("names_the_email", [True, False])
+def test_an_erased_persons_no_holds_without_their_address_being_stored(
+    session, cli, mailed_as, public_id, names_the_email
+):
     cli("user", "erase", "u0", "--yes")
     session.expire_all()
 
-    act_on_all(session, [Report("1", EventKind.COMPLAINT, "u0@example.org", public_id, None)])
+    act_on_all(
+        session,
+        [Report("1", EventKind.COMPLAINT, "u0@example.org", public_id if names_the_email else None, None)],
+    )
 
     assert session.scalars(select(Suppression.email)).all() == []
     assert not mailed_as("again", "u0@example.org")
@@ -59,3 +65,18 @@ def test_a_no_holds_for_the_address_that_its_user_has_left(session, mailed_as, p
     act_on_all(session, [Report("1", EventKind.COMPLAINT, address, public_id, None, bool(address))])
 
     assert not mailed_as("heir", "u0@example.org")
+
+
+@pytest.mark.parametrize(
+    "row", ["w1,u0,u0@example.org", "w1,u0,", "w1,nobody,u0@example.org", "other,,u0@example.org"]
+)
+@pytest.mark.parametrize(("kind", "holds"), [("unsubscribe", True), ("open", False)])
+def test_a_no_in_a_row_that_is_left_out_holds(session, cli, tmp_path, mailed_as, inbox, row, kind, holds):
+    cli("user", "erase", "u0", "--yes")
+    (tmp_path / "events.csv").write_text(f"send,user_id,email,type,at\n{row},{kind},2026-03-02T08:50:01Z\n")
+
+    report = cli.json("import", "events", tmp_path / "events.csv", "--skip-bad-rows")
+
+    assert any("complaint holds: 1 row" in note for note in report["notes"]) is holds
+    assert session.scalars(select(Suppression.email)).all() == []
+    assert mailed_as("again", "u0@example.org") is not holds
