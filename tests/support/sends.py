@@ -3,12 +3,13 @@
 from collections import Counter
 from uuid import uuid4
 
-from sqlalchemy import func, select
+from sqlalchemy import func, select, update
 
 from digestlab import clock
 from digestlab.audience.tables import User
 from digestlab.record.tables import Channel, Delivery, DeliveryState, ExperimentSend, Send, SendState
 from digestlab.sending.dispatch import control
+from digestlab.sending.dispatch.claims import Claims
 from digestlab.sending.dispatch.driver import open_send
 from digestlab.sending.lists.preparation import prepare
 from digestlab.settings import current_settings
@@ -67,3 +68,18 @@ def deliveries_by_user(session, key="w1"):
 
 def states_of(session, key="w1"):
     return Counter(delivery.state.value for delivery in deliveries_by_user(session, key).values())
+
+
+def once_each(users):
+    return sorted(user.email for user in users)
+
+
+def claim(session, send, count):
+    claims = Claims(session, send, []).exchange([], [], count).claims
+    session.commit()
+    return claims
+
+
+def let_leases_lapse(session):
+    session.execute(update(Delivery).values(wait_until=0))
+    session.commit()

@@ -82,6 +82,7 @@ class MailServer:
         self.url = f"smtp://127.0.0.1:{self.port}"
         self.hang_up_after, self.seconds, self.pipelining = hang_up_after, seconds, pipelining
         self.received, self.peers = [], set()
+        self.most_connections, self._greeted = None, set()
         self.on_mail = self.on_recipient = self.on_data = lambda address: None
         self._options = {"server_hostname": "mail.example.org", "ready_timeout": 30} | options
         self._controller = None
@@ -111,6 +112,10 @@ class MailServer:
         return next(email for email in reversed(self.received) if email.recipient == address)
 
     async def handle_EHLO(self, server, session, envelope, hostname, responses):  # noqa: N802
+        self._greeted = {each for each in self._greeted if each.transport} - {server}
+        if len(self._greeted) == self.most_connections:
+            return [self._answer(server, HANG_UP)]
+        self._greeted.add(server)
         session.host_name = hostname
         return [responses[0], *["250-PIPELINING"] * self.pipelining, *responses[1:]]
 

@@ -59,7 +59,7 @@ class MailSettings(Section):
     ca_file: Path | None = None
     """The certificate to trust, for a server that no public authority vouches for."""
 
-    connections: int = Field(16, ge=1, le=200)
+    connections: int = Field(32, ge=1, le=200)
     """The most connections that each worker opens to the server."""
 
     rate_limit: float = Field(0, ge=0, allow_inf_nan=False)
