@@ -192,12 +192,12 @@ def _keep_orphaned_refusals(session: Session, rows: FromClause) -> list[str]:
     )
     kept = 0
     for type_, at, address, user in orphans.all():
-        kind, erased = EventKind(type_), bool(user and user.erased_at)
-        if address and erased:
-            refuse_address(session, address, kind, erased)
+        kind, erased_at = EventKind(type_), user.erased_at if user else None
+        if address and erased_at:
+            refuse_address(session, address, kind, erased=True)
         elif address:
             act_on(session, Report(f"file {address} {kind} {at}", kind, address, None, at))
-        elif erased and (former := former_address(session, user, min(at, user.erased_at - CLOCK_SLACK))):
+        elif erased_at and (former := former_address(session, user, min(at, erased_at - CLOCK_SLACK))):
             refuse_former_address(session, former, REFUSALS[kind])
         else:
             continue

@@ -46,7 +46,7 @@ class Blend:
         usable = np.flatnonzero(right >= 0)
         if not len(usable := usable[:: len(usable) * len(known) // _MOST_SCORES_FITTED_ON + 1]):
             return cls(network, centroid, 0)
-        conversations, right = [valid[row].turns for row in usable], right[usable]
+        conversations, right = [valid[row].turns for row in usable.tolist()], right[usable]
         scores, *evidence = (
             np.concatenate([block for _, block in score_blocks(scorer, conversations, known)])
             for scorer in (network, centroid, neighbours)

@@ -84,7 +84,6 @@ class PretrainedSettings(NeuralSettings):
     kind = Kind.PRETRAINED
     ranks_new_quotations = True
 
-    epochs: Count = 8
     mapping_weight: Weight = 1e-3
     scale: float = Field(default=20, gt=0)
     negatives: Count = 64

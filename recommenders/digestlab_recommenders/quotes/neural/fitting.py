@@ -42,7 +42,9 @@ def fit(
     """Train until the epochs or the patience run out, and keep the epoch with the best validation MAP."""
     torch.manual_seed(settings.seed)
     network = network_class(settings.kind).untrained(settings, quotations, train).to(best_device())
-    checkpoint = checkpoint_path and Checkpoint(checkpoint_path, fingerprint_of(settings, train, valid))
+    checkpoint = (
+        Checkpoint(checkpoint_path, fingerprint_of(settings, train, valid)) if checkpoint_path else None
+    )
     state = _Trainer(network, train, valid, checkpoint).run(on_progress)
     network.load_state_dict(state.best, strict=False)
     run = TrainingRun(len(train), state.seconds, device_name(network.device), tuple(state.valid_maps))
