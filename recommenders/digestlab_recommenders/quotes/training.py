@@ -61,7 +61,8 @@ def train(
 
 def masked_model_for(examples: Sequence[Example]) -> str:
     """A model of the queries' own language where one was measured, and else a multilingual one."""
-    seen = [word for example in examples[:: len(examples) // 1000 + 1] for word in words(example.turns[-1])]
+    sample = examples[:: len(examples) // 1000 + 1]
+    seen = [word for example in sample for word in words(example.turns[-1]) if word.isalpha()]
     if sum(bool(re.match(f"[{HAN}]", word)) for word in seen) > 0.9 * len(seen):
         return "google-bert/bert-base-chinese"
     english = STOP_WORDS["en"]

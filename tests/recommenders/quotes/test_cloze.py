@@ -69,6 +69,7 @@ def test_a_killed_run_resumes_and_ends_as_an_unbroken_one(small, tmp_path, monke
     [
         (["I should have fixed the roof in May."], "FacebookAI/roberta-base"),
         (["他今天又花了很多钱，真是"], "google-bert/bert-base-chinese"),
+        (["他花钱___"], "google-bert/bert-base-chinese"),
         (["On a dépensé tout l'argent du mois."], "FacebookAI/xlm-roberta-base"),
         (["今日もお金をたくさん使いました"], "FacebookAI/xlm-roberta-base"),
         (["I fixed the roof in May.", "他今天又花了很多钱"], "FacebookAI/xlm-roberta-base"),

@@ -106,9 +106,8 @@ class ClozeScorer:
             at = dict(zip(missing, positions(missing, self._quotations), strict=True))
             self._vectors |= {text: self._discriminant.known[at[text]] for text in at if at[text] >= 0}
             new = [text for text in at if at[text] < 0]
-            self._vectors.update(
-                zip(new, self._discriminant.placed(self._reader.quotations(new)), strict=True)
-            )
+            placed = self._discriminant.placed(self._reader.quotations(new))
+            self._vectors.update(zip(new, placed, strict=True))
         return np.stack([self._vectors[text] for text in quotations])
 
 
@@ -122,14 +121,10 @@ def fit(
 ) -> tuple[ClozeScorer, TrainingRun]:
     """One pass over the examples. The sums so far are the checkpoint."""
     assert settings.encoder
-    reader, fingerprint = (
-        _Reader(settings, *load_encoder(settings.encoder)),
-        fingerprint_of(settings, train, valid),
-    )
-    moments, seconds = _restored(checkpoint, fingerprint) or (
-        Moments.empty(len(quotations), reader.size),
-        0.0,
-    )
+    reader = _Reader(settings, *load_encoder(settings.encoder))
+    fingerprint = fingerprint_of(settings, train, valid)
+    restored = _restored(checkpoint, fingerprint)
+    moments, seconds = restored or (Moments.empty(len(quotations), reader.size), 0.0)
     started = time.monotonic() - seconds
     labels = np.array(positions((example.quotation for example in train), quotations))
     blocks = list(slices(len(train), _EXAMPLES_A_STEP))
