@@ -1,5 +1,7 @@
 """Start the web app under Flask's own server or under gunicorn, with a worker beside it."""
 
+import atexit
+import gc
 import logging
 from typing import Any
 
@@ -46,6 +48,8 @@ def serve(app: Flask, bind: str, processes: int, threads: int) -> None:
         "logger_class": _RedactingLogger,
         "control_socket_disable": True,
     }
+    # Python would spend seconds collecting the libraries' objects as each process ends.
+    atexit.register(gc.freeze)
     _Gunicorn(app, options).run()
 
 
