@@ -1,5 +1,8 @@
 import pytest
 
+from digestlab.errors import ConflictError
+from digestlab.progress import silent
+from digestlab.quotations import tasks
 from digestlab.quotations.models import get_card, models_folder
 from digestlab.quotations.training import train_model, training_settings
 from digestlab_recommenders.quotes import Kind
@@ -18,6 +21,22 @@ def test_the_default_model_trains_on_the_sites_encoder(cli, configure, encoder, 
     assert cli.json("quotes", "evaluate", "m", examples) == pytest.approx(report["valid"])
     assert report["valid"].keys() == {"map", "p_at_1", "p_at_3", "ndcg_at_5"}
     assert "zoom" in [each["word"] for each in cli.json("quotes", "interpret", "m", "time flies")]
+
+
+def test_a_cloze_model_names_the_encoder_that_it_chose_and_its_job_can_run_twice(
+    session, encoder, tmp_path, monkeypatch
+):
+    def run_job(kind):
+        files = {"train": str(examples_file(tmp_path / "upload.jsonl"))}
+        tasks.train(session, silent, "m", kind, training_settings(Kind(kind), []).model_dump(), files)
+
+    monkeypatch.setattr("digestlab_recommenders.quotes.training.masked_model_for", lambda _: encoder)
+    run_job("cloze")
+    run_job("cloze")
+
+    assert get_card("m").settings.encoder == encoder
+    with pytest.raises(ConflictError, match="already"):
+        run_job("tfidf")
 
 
 def test_the_same_command_resumes_a_killed_run(cli, session, encoder, examples):
