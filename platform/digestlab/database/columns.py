@@ -25,7 +25,7 @@ from digestlab.clock import as_utc
 # SQLite numbers rows by itself only in a column declared INTEGER, which has 64 bits there anyway.
 BigId = BigInteger().with_variant(Integer(), "sqlite")
 Json = JSON(none_as_null=True).with_variant(JSONB(none_as_null=True), "postgresql")
-IntegerList = JSON(none_as_null=True).with_variant(ARRAY(Integer()), "postgresql")
+IntegerList = JSON(none_as_null=True).with_variant(ARRAY(Integer(), dimensions=1), "postgresql")
 # The id of the only row in a table that holds a setting.
 ONLY_ROW = 1
 

@@ -96,15 +96,15 @@ class MessageWriter:
 
 def printable(text: str) -> bytes:
     """Quoted-printable that ends in a line break, if need be a soft one. Such pieces can be joined."""
-    data = text.encode()
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if b" \n" in data or b"\t\n" in data:  # b2a_qp would escape the blank past the end of a full line.
-        return b"\r\n".join([printable(line.decode()) for line in data.split(b"\n")])
-    if not data or data.endswith(b"\n"):
-        return b2a_qp(data).replace(b"\n", b"\r\n")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    # b2a_qp would escape a line's last blank past the end of a full line.
+    if "\n" in text and (" \n" in text or "\t\n" in text):
+        return b"\r\n".join([printable(line) for line in text.split("\n")])
+    if not text or text[-1] == "\n":
+        return b2a_qp(text.encode()).replace(b"\n", b"\r\n")
     # The added letter keeps room for the sign that takes its place.
-    return b2a_qp(data + b"x")[:-1].replace(b"\n", b"\r\n") + b"=\r\n"
+    return b2a_qp(text.encode() + b"x")[:-1].replace(b"\n", b"\r\n") + b"=\r\n"
 
 
 def one_line(text: str) -> str:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import closing
 from datetime import timedelta
 from uuid import uuid4
 
@@ -21,7 +20,7 @@ from digestlab.mail.refusals import CONDEMNING
 from digestlab.mail.server import Server, current_sender, current_server
 from digestlab.mail.smtp import SmtpTransport
 from digestlab.mail.tables import Alert
-from digestlab.mail.transport import Fate, Reply
+from digestlab.mail.transport import Fate, Reply, deliver_one
 from digestlab.operators.tables import Operator, Role
 from digestlab.settings import current_settings
 
@@ -42,9 +41,7 @@ def mail_through(
     transport = (
         SmtpTransport(server, settings, sender.domain) if server else OutboxTransport(outbox_folder(NOTICES))
     )
-    with closing(transport):
-        transport.open()
-        return transport.deliver(message)
+    return deliver_one(transport, message)
 
 
 def alert_admins(session: Session, key: str, subject: str, text: str) -> None:

@@ -18,13 +18,13 @@ class OutboxTransport:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def open(self) -> None:
+    async def open(self) -> None:
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise TransportError(f"Can't make the outbox: {error}.") from error
 
-    def deliver(self, message: Message) -> Reply:
+    async def deliver(self, message: Message) -> Reply:
         draft = self._folder / f"{message.id}.part"
         try:
             draft.write_bytes(message.data)
@@ -33,7 +33,7 @@ class OutboxTransport:
             raise TransportError(f"Can't write to the outbox: {error}.") from error
         return Reply(Fate.ACCEPTED)
 
-    def close(self) -> None:
+    async def aclose(self) -> None:
         """No file stays open."""
 
 

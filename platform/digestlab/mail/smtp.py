@@ -1,10 +1,13 @@
 """One reusable SMTP connection, which tells a message that has not gone from one that may have."""
 
+import asyncio
+import re
 import smtplib
 import ssl
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from socket import socket
 
 from digestlab.mail import oauth
 from digestlab.mail.addresses import without_addresses
@@ -12,11 +15,13 @@ from digestlab.mail.mime import Message, one_line
 from digestlab.mail.refusals import Reason, classify
 from digestlab.mail.server import Server
 from digestlab.mail.transport import Fate, MisconfiguredError, Reply, TransportError
+from digestlab.mail.wire import Wire
 from digestlab.settings.mail import MailSettings
 
 CONNECT_SECONDS = 20
 GOODBYE_SECONDS = 2
 _CLOSING = 421
+_LEADING_DOT = re.compile(rb"\n\.")
 _LONGEST_REASON = 300
 # What versions of OpenSSL call a greeting in plain text.
 _NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE", "UNKNOWN_PROTOCOL", "PACKET_LENGTH_TOO_LONG")
@@ -27,10 +32,13 @@ class SmtpTransport:
         self._server, self._settings = server, settings
         self._own_name = own_name
         self._client: smtplib.SMTP | None = None
+        self._wire: Wire | None = None
 
-    def open(self) -> None:
+    async def open(self) -> None:
         try:
-            self._connect()
+            sock = await asyncio.to_thread(self._connect)
+        except RuntimeError as error:  # Python starts no thread while it exits.
+            raise TransportError(f"No connection to the mail server can be opened: {error}.") from error
         except (OSError, UnicodeError) as error:
             explanation = self._explained(error)
             self._hang_up()
@@ -38,22 +46,23 @@ class SmtpTransport:
             lasting = lasting or _refuses_login(error) or self._speaks_no_tls(error)
             kind = MisconfiguredError if lasting else TransportError
             raise kind(f"Can't use the mail server {self._server}: {explanation}") from error
+        self._wire = Wire(sock, self._settings.timeout_seconds)
 
-    def deliver(self, message: Message) -> Reply:
-        if self._client:
-            reply = self._attempt(self._client, message)
+    async def deliver(self, message: Message) -> Reply:
+        if self._wire:
+            reply = await self._attempt(self._wire, message)
             # A server that hangs up after so many messages has nothing against this one.
-            if self._client or reply.fate is not Fate.DEFERRED:
+            if self._wire or reply.fate is not Fate.DEFERRED:
                 return reply
-        self.open()
-        assert self._client
-        return self._attempt(self._client, message)
+        await self.open()
+        assert self._wire
+        return await self._attempt(self._wire, message)
 
-    def close(self) -> None:
-        if self._client and self._client.sock:
+    async def aclose(self) -> None:
+        if self._wire:
             with suppress(OSError):
-                self._client.sock.settimeout(GOODBYE_SECONDS)
-                self._client.quit()
+                await self._wire.send(b"QUIT\r\n")
+                await asyncio.wait_for(self._wire.reply(), GOODBYE_SECONDS)
         self._hang_up()
 
     def _speaks_no_tls(self, error: Exception) -> bool:
@@ -75,7 +84,7 @@ class SmtpTransport:
             return f"it sent no greeting. If that port starts with TLS, as 465 does, {change}."
         return f"{_cause(error)}."
 
-    def _connect(self) -> None:
+    def _connect(self) -> socket:
         server, timeout = self._server, min(CONNECT_SECONDS, self._settings.timeout_seconds)
         if server.tls:
             context = _tls_context(self._settings.ca_file)
@@ -96,8 +105,7 @@ class SmtpTransport:
                 )
             self._log_in(client)
         assert client.sock
-        client.sock.settimeout(self._settings.timeout_seconds)
-        client.command_encoding = "utf-8"
+        return client.sock
 
     def _log_in(self, client: smtplib.SMTP) -> None:
         settings = self._settings.oauth
@@ -112,22 +120,22 @@ class SmtpTransport:
             oauth.forget_token(settings)
             raise
 
-    def _attempt(self, client: smtplib.SMTP, message: Message) -> Reply:
+    async def _attempt(self, wire: Wire, message: Message) -> Reply:
         international = not message.recipient.isascii()
-        if international and not client.has_extn("smtputf8"):
+        if international and not self._offers("smtputf8"):
             return Reply(Fate.REFUSED, "The address needs SMTPUTF8, which the mail server doesn't offer")
         handed_over = False
         try:
             sender = f"MAIL FROM:<{message.return_path}>{' SMTPUTF8' * international}"
-            step, code, text = _offer(client, [sender, f"RCPT TO:<{message.recipient}>", "DATA"])
+            step, code, text = await self._announce(wire, [sender, f"RCPT TO:<{message.recipient}>", "DATA"])
             if step == 0 and code >= 500 and not international:
                 raise MisconfiguredError(
                     f"The mail server {self._server} refuses the sender: {_said(code, text)}."
                 )
             if code == 354:
-                client.send(message.data.replace(b"\r\n.", b"\r\n..") + b".\r\n")
+                await wire.send(_LEADING_DOT.sub(b"\n..", message.data) + b".\r\n")
                 handed_over = True
-                code, text = client.getreply()
+                code, text = await wire.reply()
         except OSError as error:
             self._hang_up()
             if handed_over:
@@ -135,15 +143,35 @@ class SmtpTransport:
             return Reply(Fate.DEFERRED, f"The connection was lost: {_cause(error)}")
         if handed_over and 200 <= code < 300:
             return Reply(Fate.ACCEPTED)
-        return self._turned_down(client, code, text, handed_over)
+        return await self._turned_down(code, text, handed_over)
 
-    def _turned_down(self, client: smtplib.SMTP, code: int, text: bytes, handed_over: bool) -> Reply:
+    async def _announce(self, wire: Wire, commands: list[str]) -> tuple[int, int, bytes]:
+        """The first command that is not accepted, or else the last: its index, and its reply.
+
+        Where the server allows it, they go together (RFC 2920), which halves the round trips of a message.
+        """
+        lines, together = [f"{command}\r\n".encode() for command in commands], self._offers("pipelining")
+        if together:
+            await wire.send(b"".join(lines))
+        for step, line in enumerate(lines):  # noqa: B007
+            if not together:
+                await wire.send(line)
+            code, text = await wire.reply()
+            if code not in (250, 251):
+                break
+        with suppress(OSError):
+            if together and 354 in [(await wire.reply())[0] for _ in lines[step + 1 :]]:
+                self._hang_up()  # It waits for a message all the same.
+        return step, code, text
+
+    async def _turned_down(self, code: int, text: bytes, handed_over: bool) -> Reply:
         if code == _CLOSING or not 400 <= code < 600:
             self._hang_up()
-        else:
+        elif self._wire:
             # A connection that fails here is found out, and replaced, by the next message.
             with suppress(OSError):
-                client.rset()
+                await self._wire.send(b"RSET\r\n")
+                await self._wire.reply()
         said = _said(code, text)
         cause = classify(f"{code} {text.decode(errors='replace')}", after_message=handed_over)
         if cause is Reason.QUOTA and 400 <= code < 600:
@@ -156,29 +184,15 @@ class SmtpTransport:
         garbled = handed_over and not 400 <= code < 500
         return Reply(Fate.UNKNOWN, said) if garbled else Reply(Fate.DEFERRED, said, cause)
 
+    def _offers(self, extension: str) -> bool:
+        return self._client is not None and self._client.has_extn(extension)
+
     def _hang_up(self) -> None:
+        if self._wire:
+            self._wire.let_go()
         if self._client:
             self._client.close()
-        self._client = None
-
-
-def _offer(client: smtplib.SMTP, commands: list[str]) -> tuple[int, int, bytes]:
-    """The first command that is not accepted, or else the last: its index, and its reply's code and text.
-
-    Where the server allows it, they go together (RFC 2920), which halves the round trips of a message.
-    """
-    together = client.has_extn("pipelining")
-    if together:
-        client.send("".join(f"{command}\r\n" for command in commands))
-    for step, command in enumerate(commands):  # noqa: B007
-        code, text = client.getreply() if together else client.docmd(command)
-        if code not in (250, 251):
-            break
-    if together:
-        with suppress(OSError):
-            if 354 in [client.getreply()[0] for _ in commands[step + 1 :]]:
-                client.close()  # It waits for a message all the same.
-    return step, code, text
+        self._client = self._wire = None
 
 
 @cache

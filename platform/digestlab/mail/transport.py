@@ -1,12 +1,18 @@
 """What a message leaves through, and what can become of it."""
 
+import asyncio
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from digestlab.errors import InputError
 from digestlab.mail.mime import Message
 from digestlab.mail.refusals import Reason
+
+T = TypeVar("T")
 
 
 class Fate(Enum):
@@ -35,10 +41,30 @@ class MisconfiguredError(TransportError):
 
 
 class Transport(Protocol):
-    """One connection, for one thread. `open` and `deliver` raise `TransportError`."""
+    """One connection, for one event loop. `open` and `deliver` raise `TransportError`."""
 
-    def open(self) -> None: ...
+    async def open(self) -> None: ...
 
-    def deliver(self, message: Message) -> Reply: ...
+    async def deliver(self, message: Message) -> Reply: ...
 
-    def close(self) -> None: ...
+    async def aclose(self) -> None: ...
+
+
+def try_out(transport: Transport) -> None:
+    _with_open(transport, lambda: asyncio.sleep(0))
+
+
+def deliver_one(transport: Transport, message: Message) -> Reply:
+    return _with_open(transport, lambda: transport.deliver(message))
+
+
+def _with_open(transport: Transport, work: Callable[[], Awaitable[T]]) -> T:
+    """In a thread of its own, since the caller's may have an event loop already."""
+
+    async def visit() -> T:
+        async with aclosing(transport):
+            await transport.open()
+            return await work()
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, visit()).result()

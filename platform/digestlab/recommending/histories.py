@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cache, cached_property
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
@@ -125,8 +125,10 @@ def sample_readers(session: Session, before: datetime) -> list[int]:
 
 
 def _sent(corpus: StoredCorpus, rows: pd.Index, emails: SentItems) -> Integers:
-    pairs = np.array([(user_id, item) for user_id, items in emails for item in items], np.int64).reshape(
-        -1, 2
+    lists = list(emails)
+    owners = np.repeat(
+        rows.get_indexer([user_id for user_id, _ in lists]), [len(items) for _, items in lists]
     )
-    sent = np.column_stack([rows.get_indexer(pairs[:, 0]), corpus.positions(pairs[:, 1])])
+    items = np.fromiter(chain.from_iterable(items for _, items in lists), np.int64)
+    sent = np.column_stack([owners, corpus.positions(items)])
     return sent[(sent >= 0).all(axis=1)]

@@ -1,6 +1,8 @@
+import asyncio
 import ipaddress
 import ssl
 from base64 import b64decode
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from uuid import uuid4
@@ -19,7 +21,7 @@ from digestlab.mail.addresses import Sender
 from digestlab.mail.mime import Content, MessageWriter
 from digestlab.mail.server import Server
 from digestlab.mail.smtp import SmtpTransport
-from digestlab.mail.transport import Fate, MisconfiguredError, TransportError
+from digestlab.mail.transport import Fate, MisconfiguredError, TransportError, deliver_one
 from digestlab.settings.mail import MailSettings
 from tests.support.clients import serving
 from tests.support.smtp import HANG_UP, MailServer
@@ -57,8 +59,26 @@ def authenticator(server, session, envelope, mechanism, login):
     return AuthResult(success=(login.login, login.password) == (b"ann", PASSWORD.encode()), handled=False)
 
 
+class Blocking:
+    """A transport whose calls wait, and share one event loop."""
+
+    def __init__(self, transport):
+        self._transport, self._loop = transport, asyncio.new_event_loop()
+
+    def deliver(self, message):
+        return self._run(self._transport.deliver(message))
+
+    def close(self):
+        self._run(self._transport.aclose())
+        self._loop.close()
+
+    def _run(self, call):
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(self._loop.run_until_complete, call).result()
+
+
 def transport_to(url, **settings):
-    return SmtpTransport(Server.parse(url), MailSettings(**settings), "example.org")
+    return Blocking(SmtpTransport(Server.parse(url), MailSettings(**settings), "example.org"))
 
 
 def message_to(address, text="Hello\n"):
@@ -164,6 +184,24 @@ def test_a_server_that_asks_for_a_message_with_no_recipient_gets_none():
     assert (fates, smtp.recipients) == ([Fate.REFUSED, Fate.ACCEPTED], ["bob@example.org"])
 
 
+@pytest.mark.parametrize("is_secure", [False, True])
+def test_a_message_larger_than_the_sockets_buffers_arrives_whole(tls, certificate, is_secure):
+    text = "".join(f"{number:070}\n" for number in range(100_000))
+    with MailServer(pipelining=True, tls_context=tls if is_secure else None) as smtp:
+        assert deliver(smtp.url, text=text, ca_file=certificate).fate is Fate.ACCEPTED
+
+    assert smtp.received[0].text.split() == text.split()
+
+
+def test_one_message_can_be_sent_from_inside_an_event_loop():
+    async def caller(url):
+        transport = SmtpTransport(Server.parse(url), MailSettings(), "example.org")
+        return deliver_one(transport, message_to("ann@example.org"))
+
+    with MailServer() as smtp, ThreadPoolExecutor(1) as thread:
+        assert thread.submit(asyncio.run, caller(smtp.url)).result().fate is Fate.ACCEPTED
+
+
 def test_silence_after_the_message_is_unknown():
     with MailServer(seconds=5) as smtp:
         assert deliver(smtp.url, timeout_seconds=1).fate is Fate.UNKNOWN
@@ -221,7 +259,7 @@ def test_it_logs_in_by_oauth_and_keeps_a_token_until_it_is_refused(tls, certific
         def send(**changes):
             oauth = client | {"token_url": f"{origin}/token"} | changes
             settings = MailSettings(url=url, ca_file=certificate, oauth=oauth)
-            with closing(SmtpTransport(Server.parse(url), settings, "example.org")) as transport:
+            with closing(Blocking(SmtpTransport(Server.parse(url), settings, "example.org"))) as transport:
                 return transport.deliver(message_to("u0@example.org")).fate
 
         assert [send(), send()] == [Fate.ACCEPTED] * 2

@@ -41,11 +41,11 @@ class Cards:
         texts, htmls = [], []
         for item, lead in self._arranged(context["items"]):
             text, html = self._stencils_of(context, item, lead)
-            own = {b"url": item.url, b"because": item.because} if item.because else {b"url": item.url}
-            for_text, for_html = encoded_both_ways(own)
-            for_text[b"position"] = b"%d=\r\n" % item.position
-            texts.append(text.encoded % for_text)
-            htmls.append(html.encoded % for_html)
+            text_url, html_url = encoded_both_ways(item.url)
+            text_reason, html_reason = encoded_both_ways(item.because) if item.because else (b"", b"")
+            position = b"%d=\r\n" % item.position
+            texts.append(text.encoded % {b"position": position, b"url": text_url, b"because": text_reason})
+            htmls.append(html.encoded % {b"url": html_url, b"because": html_reason})
         return _NEW_LINE.join(texts), _NEW_LINE.join(htmls)
 
     def _arranged(self, items: Iterable[Item]) -> Iterator[tuple[Item, bool]]:

@@ -2,7 +2,6 @@
 
 import re
 import secrets
-from collections.abc import Mapping
 
 from markupsafe import escape
 
@@ -11,7 +10,6 @@ from digestlab.mail.mime import printable
 # No document can hold it by chance or by design.
 _MARK = secrets.token_hex(8)
 _GAP = re.compile(rf"{_MARK}(\w+?){_MARK}")
-_NEEDS_ESCAPING = re.compile("[&<>'\"]")
 
 
 def gap(name: str) -> str:
@@ -30,10 +28,9 @@ class Stencil:
         )
 
 
-def encoded_both_ways(values: Mapping[bytes, str]) -> tuple[dict[bytes, bytes], dict[bytes, bytes]]:
+def encoded_both_ways(value: str) -> tuple[bytes, bytes]:
     """For the text part, and for the HTML."""
-    text, html = {}, {}
-    for name, value in values.items():
-        text[name] = encoded = printable(value)
-        html[name] = printable(escape(value)) if _NEEDS_ESCAPING.search(value) else encoded
-    return text, html
+    plain = printable(value)
+    # Five searches for one character take a fifth of the time of a pattern's one.
+    needs_escaping = "&" in value or "'" in value or '"' in value or "<" in value or ">" in value
+    return plain, printable(escape(value)) if needs_escaping else plain

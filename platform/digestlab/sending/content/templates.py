@@ -86,7 +86,9 @@ class Templates:
             gaps = {name: gap(name) for name in own} | {"cards": lambda _items: gap("cards")}
             text, html = (_rendered(each, context | gaps) for each in (self._text, self._html))
             frames = self._frames[key] = Stencil(text), Stencil(html)
-        for_text, for_html = encoded_both_ways({name.encode(): value for name, value in own.items()})
+        for_text, for_html = {}, {}
+        for name, value in own.items():
+            for_text[name.encode()], for_html[name.encode()] = encoded_both_ways(value)
         for_text[b"cards"], for_html[b"cards"] = self._cards.encoded(context)
         if "footer" in own:
             for_html[b"footer"] = printable(Markup("<br>").join(own["footer"].splitlines()))

@@ -1,7 +1,7 @@
 """How a send's mail leaves, and the checks that come before any does."""
 
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -17,7 +17,7 @@ from digestlab.mail.server import (
     is_loopback,
 )
 from digestlab.mail.smtp import SmtpTransport
-from digestlab.mail.transport import Transport, TransportError
+from digestlab.mail.transport import Transport, TransportError, try_out
 from digestlab.record.tables import Channel, Send
 from digestlab.sending.content.composer import Composer
 from digestlab.sending.content.templates import lacks_postal_address
@@ -45,8 +45,7 @@ def require_working(session: Session, channel: Channel | None) -> None:
     """Raise what would stop every email: the sender, the templates, the DKIM key, the links, the server."""
     Composer(session)
     if channel and channel.is_live:
-        with closing(_smtp_transports(session)()) as transport:
-            transport.open()
+        try_out(_smtp_transports(session)())
 
 
 def _smtp_transports(session: Session) -> Callable[[], Transport]:

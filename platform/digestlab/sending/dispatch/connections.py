@@ -1,12 +1,19 @@
-"""A connection is a thread with one connection. It signs and hands over what it is given, and reports."""
+"""A process's connections, which sign and hand over what they are given, and report.
 
+They share one thread and its event loop: with a thread each, they pass Python's lock around for longer than
+they send. It is not the claim loop's thread, so that a slow database holds up no email that is claimed.
+"""
+
+import asyncio
 import logging
 import threading
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from functools import partial
 from queue import SimpleQueue
+from typing import Self
 
 from digestlab.errors import InputError
 from digestlab.mail.addresses import AddressError
@@ -15,6 +22,8 @@ from digestlab.mail.transport import Fate, Reply, Transport
 from digestlab.sending.content.variants import Composers
 from digestlab.sending.dispatch.claims import Claim
 
+Draft = Callable[[], Message]
+
 logger = logging.getLogger(__name__)
 
 
@@ -22,52 +31,80 @@ logger = logging.getLogger(__name__)
 class Report:
     """The connection is free, unless it has met a `fault` and quit. A claim with no reply was not tried."""
 
-    connection: "Connection"
+    connection: int
     claim: Claim | None = None
     reply: Reply | None = None
     fault: InputError | None = None
 
 
-class Connection(threading.Thread):
+class Connections:
+    """Numbered from 0, and open within a `with` block, whose end waits for the emails in hand."""
+
     def __init__(
-        self, connect: Callable[[], Transport], composers: Composers, reports: SimpleQueue[Report]
+        self, transports: Sequence[Transport], composers: Composers, reports: SimpleQueue[Report]
     ) -> None:
-        # Not a daemon: a process that is asked to stop waits until the email in hand is recorded.
-        super().__init__(name="connection", daemon=False)
-        self._transport, self._composers, self._reports = connect(), composers, reports
-        self._claims: SimpleQueue[tuple[Claim, Callable[[], Message]] | None] = SimpleQueue()
+        self._transports, self._composers, self._reports = transports, composers, reports
+        self._work = [asyncio.Queue[tuple[Claim, Draft] | None]() for _ in transports]
+        self._loop = asyncio.new_event_loop()
+        # Not a daemon: a process that is asked to stop waits until the emails in hand are recorded.
+        self._thread = threading.Thread(target=self._run, name="connections", daemon=False)
 
-    def give(self, claim: Claim) -> None:
-        """The caller composes the email: a run of them in one thread takes half the time of one in each."""
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.dismiss(range(len(self._work)))
+        self._thread.join()
+        self._loop.close()
+
+    def give(self, claims: Mapping[int, Claim]) -> None:
+        """The caller composes the emails, which is quicker in one run than between a socket's calls."""
+        self._hand_out({number: (claim, self._draft(claim)) for number, claim in claims.items()})
+
+    def dismiss(self, numbers: Collection[int]) -> None:
+        self._hand_out(dict.fromkeys(numbers))
+
+    def _draft(self, claim: Claim) -> Draft:
         composer = self._composers[claim.route_id]
-        # One that fails is composed again by the connection, which reports the fault.
-        draft: Callable[[], Message] = partial(composer.message, claim.recipient, claim.digest)
         with suppress(Exception):
-            draft = composer.draft(claim.recipient, claim.digest)
-        self._claims.put((claim, draft))
+            return composer.draft(claim.recipient, claim.digest)
+        # One that fails is composed again by its connection, which reports the fault.
+        return partial(composer.message, claim.recipient, claim.digest)
 
-    def dismiss(self) -> None:
-        self._claims.put(None)
+    def _hand_out(self, work: Mapping[int, tuple[Claim, Draft] | None]) -> None:
+        def queue_each() -> None:
+            for number, own in work.items():
+                self._work[number].put_nowait(own)
 
-    def run(self) -> None:
+        self._loop.call_soon_threadsafe(queue_each)
+
+    def _run(self) -> None:
+        # Opening blocks a thread, and none should wait for another's.
+        self._loop.set_default_executor(ThreadPoolExecutor(len(self._transports)))
+        served = [self._loop.create_task(self._serve(*each)) for each in enumerate(self._transports)]
+        self._loop.run_until_complete(asyncio.wait(served))
+
+    async def _serve(self, number: int, transport: Transport) -> None:
         claim = None
-        with closing(self._transport):
+        async with aclosing(transport):
             try:
-                self._transport.open()
-                self._reports.put(Report(self))
-                while given := self._claims.get():
+                await transport.open()
+                self._reports.put(Report(number))
+                while given := await self._work[number].get():
                     claim, draft = given
-                    self._reports.put(Report(self, claim, self._deliver(draft)))
+                    self._reports.put(Report(number, claim, await _deliver(transport, draft)))
             except InputError as fault:
-                self._reports.put(Report(self, claim, fault=fault))
+                self._reports.put(Report(number, claim, fault=fault))
             except Exception as error:
-                logger.exception("A connection's thread failed")
+                logger.exception("A connection failed")
                 cause = f"Sending failed unexpectedly ({type(error).__name__}). The log has the details."
-                self._reports.put(Report(self, claim, Reply(Fate.UNKNOWN, cause), InputError(cause)))
+                self._reports.put(Report(number, claim, Reply(Fate.UNKNOWN, cause), InputError(cause)))
 
-    def _deliver(self, draft: Callable[[], Message]) -> Reply:
-        try:
-            message = draft()
-        except AddressError as error:
-            return Reply(Fate.REFUSED, error.message)
-        return self._transport.deliver(message)
+
+async def _deliver(transport: Transport, draft: Draft) -> Reply:
+    try:
+        message = draft()
+    except AddressError as error:
+        return Reply(Fate.REFUSED, error.message)
+    return await transport.deliver(message)

@@ -21,7 +21,7 @@ from digestlab.sending.content.variants import Composers
 from digestlab.sending.dispatch import brakes
 from digestlab.sending.dispatch.channels import transports
 from digestlab.sending.dispatch.claims import LEASE_SECONDS, Claim, Claims, Grant
-from digestlab.sending.dispatch.connections import Connection, Report
+from digestlab.sending.dispatch.connections import Connections, Report
 from digestlab.sending.dispatch.report import Watcher
 from digestlab.sending.lists.summary import Summary
 from digestlab.sending.tables import SpikeKind
@@ -56,8 +56,8 @@ class ClaimLoop:
         self._settings = current_settings().mail
         self._claims = Claims(session, send, stopped_arms)
         self._reports: SimpleQueue[Report] = SimpleQueue()
-        self._connections: set[Connection] = set()
-        self._free: list[Connection] = []
+        self._connections: set[int] = set()
+        self._free: list[int] = []
         # Each claim on a connection, with the time its lease was last renewed.
         self._under_way: dict[int, float] = {}
         self._finished: list[tuple[Claim, Reply | None]] = []
@@ -77,33 +77,25 @@ class ClaimLoop:
         self._tolerated = brakes.tolerated_share(self._session, self._send, SpikeKind.BOUNCES)
         connect = transports(self._session, self._send)
         count = ceil(due / EMAILS_WORTH_A_CONNECTION)
-        opened = [Connection(connect, self._composers, self._reports) for _ in range(count)]
-        with stop_deferred() as signals:
-            try:
-                for connection in opened:
-                    connection.start()
-                    self._connections.add(connection)
-                self._supply(signals)
-            finally:
-                for connection in opened:
-                    connection.dismiss()
-            for connection in opened:
-                connection.join()
+        pool = Connections([connect() for _ in range(count)], self._composers, self._reports)
+        with stop_deferred() as signals, pool:
+            self._connections = set(range(count))
+            self._supply(pool, signals)
         return self._tally
 
-    def _supply(self, signals: list[int]) -> None:
+    def _supply(self, pool: Connections, signals: list[int]) -> None:
         while self._connections:
             self._listen()
             ending = signals or time.monotonic() > self._ends_at or not threading.main_thread().is_alive()
             grant = self._exchange(0 if ending else len(self._free))
-            for claim in grant.claims:
-                self._under_way[claim.delivery_id] = time.monotonic()
-                self._free.pop().give(claim)
+            self._under_way.update((claim.delivery_id, time.monotonic()) for claim in grant.claims)
+            pool.give({self._free.pop(): claim for claim in grant.claims})
             if grant.last:
                 self._ends_at = 0
-            while ending and self._free:
-                self._connections.remove(connection := self._free.pop())
-                connection.dismiss()
+            if ending:
+                pool.dismiss(self._free)
+                self._connections.difference_update(self._free)
+                self._free.clear()
             self._watcher.look()
 
     def _listen(self) -> None:
