@@ -36,6 +36,8 @@ MANNERS = {
 # Longer than a lease, so that the claims of living workers lapse too.
 OUTAGE_SECONDS = LEASE_SECONDS + 2
 STALL_SECONDS = 180
+# A worker refuses to start without its database, so the newest gets this long before the crash.
+STARTING_SECONDS = 6
 
 
 class Workers:
@@ -104,6 +106,7 @@ def harass(site: Site, sink: Sink, workers: Workers, users: int, kills: int, cha
                 raise click.ClickException(f"The send stalled:\n{workers.log.read_text()}")
             time.sleep(0.02)
         if blow == kills // 2:
+            time.sleep(STARTING_SECONDS)
             site.server.stop()
             time.sleep(OUTAGE_SECONDS)
             site.server.start()

@@ -133,6 +133,18 @@ def test_dkim_covers_the_body_and_the_unsubscribe_headers(tmp_path, form):
     assert not verifies(data.replace(b"example.org/u", b"example.org/v"))
 
 
+def test_every_email_of_a_send_is_signed(tmp_path, cli, smtp, users, configure):
+    key = rsa.generate_private_key(65537, 2048)
+    (tmp_path / "key.pem").write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+    public = b64encode(key.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo))
+    configure(mail={"dkim": {"key_file": tmp_path / "key.pem"}})
+
+    cli.json("send", "w1")
+
+    verdicts = [dkim.verify(each.raw, dnsfunc=lambda name, timeout: b"p=" + public) for each in smtp.received]
+    assert verdicts == [True] * len(users)
+
+
 def test_a_dkim_key_that_is_none_is_named(tmp_path):
     (tmp_path / "key.pem").write_text("not a key")
     curve = ed25519.Ed25519PrivateKey.generate()

@@ -21,6 +21,7 @@ from digestlab.mail.mime import Message
 from digestlab.mail.transport import Fate, Reply, Transport
 from digestlab.sending.content.variants import Composers
 from digestlab.sending.dispatch.claims import Claim
+from digestlab.settings import current_settings
 
 Draft = Callable[[], Message]
 
@@ -44,6 +45,7 @@ class Connections:
         self, transports: Sequence[Transport], composers: Composers, reports: SimpleQueue[Report]
     ) -> None:
         self._transports, self._composers, self._reports = transports, composers, reports
+        self._signs = bool(current_settings().mail.dkim.key_file)
         self._work = [asyncio.Queue[tuple[Claim, Draft] | None]() for _ in transports]
         self._loop = asyncio.new_event_loop()
         # Not a daemon: a process that is asked to stop waits until the emails in hand are recorded.
@@ -93,7 +95,7 @@ class Connections:
                 self._reports.put(Report(number))
                 while given := await self._work[number].get():
                     claim, draft = given
-                    self._reports.put(Report(number, claim, await _deliver(transport, draft)))
+                    self._reports.put(Report(number, claim, await self._deliver(transport, draft)))
             except InputError as fault:
                 self._reports.put(Report(number, claim, fault=fault))
             except Exception as error:
@@ -101,10 +103,17 @@ class Connections:
                 cause = f"Sending failed unexpectedly ({type(error).__name__}). The log has the details."
                 self._reports.put(Report(number, claim, Reply(Fate.UNKNOWN, cause), InputError(cause)))
 
+    async def _deliver(self, transport: Transport, draft: Draft) -> Reply:
+        try:
+            message = await self._finished(draft)
+        except AddressError as error:
+            return Reply(Fate.REFUSED, error.message)
+        return await transport.deliver(message)
 
-async def _deliver(transport: Transport, draft: Draft) -> Reply:
-    try:
-        message = draft()
-    except AddressError as error:
-        return Reply(Fate.REFUSED, error.message)
-    return await transport.deliver(message)
+    async def _finished(self, draft: Draft) -> Message:
+        """A DKIM signature costs more than all the rest, and other cores can make it."""
+        signed = None
+        if self._signs:
+            with suppress(RuntimeError):  # Python starts no thread while it exits.
+                signed = self._loop.run_in_executor(None, draft)
+        return await signed if signed else draft()
