@@ -1,5 +1,8 @@
 """Put the app together from its features."""
 
+import gc
+from functools import cache
+
 from apiflask import APIFlask
 from flask import Flask
 
@@ -29,8 +32,15 @@ def create_app(settings: Settings | None = None) -> APIFlask:
 
 def _attach(app: Flask, settings: Settings) -> None:
     all_tables()
+    _spare_the_collector()
     if settings.now:
         clock.run_from(settings.now)
     app.extensions["settings"] = settings
     app.extensions["database"] = Database(settings)
     app.teardown_appcontext(close_session)
+
+
+@cache
+def _spare_the_collector() -> None:
+    """Once. The imported libraries live as long as the process, and each walk through them takes 0.1 s."""
+    gc.freeze()

@@ -70,7 +70,11 @@ class Connections:
     def _draft(self, claim: Claim) -> Draft:
         composer = self._composers[claim.route_id]
         with suppress(Exception):
-            return composer.draft(claim.recipient, claim.digest)
+            draft = composer.draft(claim.recipient, claim.digest)
+            if self._signs:
+                return draft
+            message = draft()
+            return lambda: message
         # One that fails is composed again by its connection, which reports the fault.
         return partial(composer.message, claim.recipient, claim.digest)
 
