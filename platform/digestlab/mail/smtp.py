@@ -14,7 +14,7 @@ from digestlab.mail.addresses import without_addresses
 from digestlab.mail.mime import Message, one_line
 from digestlab.mail.refusals import Reason, classify
 from digestlab.mail.server import Server
-from digestlab.mail.transport import Fate, MisconfiguredError, Reply, TransportError
+from digestlab.mail.transport import Fate, MisconfiguredError, Reply, TransportError, in_thread
 from digestlab.mail.wire import Wire
 from digestlab.settings.mail import MailSettings
 
@@ -36,9 +36,7 @@ class SmtpTransport:
 
     async def open(self) -> None:
         try:
-            sock = await asyncio.to_thread(self._connect)
-        except RuntimeError as error:  # Python starts no thread while it exits.
-            raise TransportError(f"No connection to the mail server can be opened: {error}.") from error
+            sock = await asyncio.wrap_future(in_thread(self._connect))
         except (OSError, UnicodeError) as error:
             explanation = self._explained(error)
             self._hang_up()

@@ -1,8 +1,9 @@
 """What a message leaves through, and what can become of it."""
 
 import asyncio
+import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import aclosing
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -66,5 +67,21 @@ def _with_open(transport: Transport, work: Callable[[], Awaitable[T]]) -> T:
             await transport.open()
             return await work()
 
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, visit()).result()
+    return in_thread(lambda: asyncio.run(visit())).result()
+
+
+def in_thread(call: Callable[[], T]) -> Future[T]:
+    """Unlike an executor's, this thread holds up neither Ctrl-C nor the process's exit."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except Exception as error:
+            future.set_exception(error)
+
+    try:
+        threading.Thread(target=run, daemon=True).start()
+    except RuntimeError as error:  # Some versions of Python start none while they exit.
+        raise TransportError(f"No connection to the mail server can be opened: {error}.") from error
+    return future

@@ -80,10 +80,13 @@ class Wire:
             timer.cancel()
 
     def _time_out(self) -> None:
-        # After a pause of the whole process, the reply and the timer can come together.
-        if not self._news.done():
+        """After a pause of the whole process, the reply may be waiting, or have come with the timer."""
+        if self._news.done():
+            return
+        before = self._unread
+        self._receive()
+        if self._unread == before:
             self._fail(TimeoutError("timed out"))
-            self._wake()
 
     def _fail(self, error: OSError) -> None:
         self._failure = error

@@ -79,3 +79,14 @@ def test_a_reply_that_came_while_the_process_stood_still_is_no_time_out():
         return server.recv(10)
 
     assert talk(conversation, timeout_seconds=0.05) == b"Hello"
+
+
+def test_a_reply_that_the_event_loop_has_not_noticed_is_no_time_out():
+    """So it is after SIGSTOP and SIGCONT, when an interrupted wait returns nothing."""
+
+    async def conversation(wire, server):
+        wire.let_go()
+        server.send(b"250 Queued\r\n")
+        return await wire.reply()
+
+    assert talk(conversation, timeout_seconds=0.01) == (250, b"Queued")

@@ -1,11 +1,14 @@
 """Workers that die, stall or race."""
 
+import asyncio
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -242,3 +245,67 @@ def test_a_claim_is_renewed_while_a_slow_server_has_its_email(session, cli, smtp
     cli("send", "w1")
 
     assert (len(set(leases)) >= 3, sorted(leases), states_of(session)) == (True, leases, {"sent": 1})
+
+
+@pytest.fixture
+def start_worker(session, configure):
+    started = []
+
+    def start(users, connections):
+        make_users(session, users)
+        configure(mail={"connections": connections}, now=clock.now())
+        start_send(session)
+        session.commit()
+        command = [sys.executable, "-m", "digestlab", "worker"]
+        started.append(subprocess.Popen(command, env=as_environment(current_settings())))
+        return started[0]
+
+    yield start
+    for worker in started:
+        worker.kill()
+        worker.wait()
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("refusal", ["421 Too many messages", "550 Sender not verified"])
+def test_a_stopping_worker_records_what_befalls_its_last_connection(
+    session, smtp, documents, start_worker, refusal
+):
+    refused, path = threading.Event(), current_database().engine.url.database
+
+    def stop_and_refuse(address):
+        if len(smtp.received) < 3 or refused.is_set():
+            return None
+        refused.set()
+        worker.terminate()
+        time.sleep(2)
+        # The record is made slow, so that the worker has to wait for it.
+        busy = sqlite3.connect(path, timeout=30, check_same_thread=False)
+        busy.execute("BEGIN IMMEDIATE")
+        threading.Timer(3, busy.close).start()
+        return refusal
+
+    smtp.on_mail = stop_and_refuse
+    worker = start_worker(users=8, connections=1)
+    worker.wait(60)
+
+    assert refused.is_set()
+    assert Counter(states_of(session)) == Counter(sent=len(smtp.received), pending=8 - len(smtp.received))
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_stopping_worker_claims_no_more_while_a_connection_opens(session, smtp, documents, start_worker):
+    greet, greeted, smtp.seconds = smtp.handle_EHLO, [], 0.25
+
+    async def keep_the_second_waiting(server, state, envelope, hostname, responses):
+        greeted.append(True)
+        if len(greeted) == 3:  # The first is the check that comes before a send starts.
+            await asyncio.sleep(8)
+        return await greet(server, state, envelope, hostname, responses)
+
+    smtp.handle_EHLO = keep_the_second_waiting
+    smtp.on_data = lambda address: worker.terminate() if len(smtp.received) == 1 else None
+    worker = start_worker(users=24, connections=2)
+    worker.wait(60)
+
+    assert set(states_of(session)) == {"sent", "pending"}

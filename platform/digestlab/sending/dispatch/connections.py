@@ -8,7 +8,6 @@ import asyncio
 import logging
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -86,26 +85,33 @@ class Connections:
         self._loop.call_soon_threadsafe(queue_each)
 
     def _run(self) -> None:
-        # Opening blocks a thread, and none should wait for another's.
-        self._loop.set_default_executor(ThreadPoolExecutor(len(self._transports)))
         served = [self._loop.create_task(self._serve(*each)) for each in enumerate(self._transports)]
         self._loop.run_until_complete(asyncio.wait(served))
 
     async def _serve(self, number: int, transport: Transport) -> None:
-        claim = None
         async with aclosing(transport):
-            try:
-                await transport.open()
-                self._reports.put(Report(number))
-                while given := await self._work[number].get():
-                    claim, draft = given
-                    self._reports.put(Report(number, claim, await self._deliver(transport, draft)))
-            except InputError as fault:
-                self._reports.put(Report(number, claim, fault=fault))
-            except Exception as error:
-                logger.exception("A connection failed")
-                cause = f"Sending failed unexpectedly ({type(error).__name__}). The log has the details."
-                self._reports.put(Report(number, claim, Reply(Fate.UNKNOWN, cause), InputError(cause)))
+            if not (last := await self._work_through(number, transport)):
+                return
+            self._reports.put(last)
+        # If the thread ended here, a process that is stopping would exit before the report is recorded.
+        await self._work[number].get()
+
+    async def _work_through(self, number: int, transport: Transport) -> Report | None:
+        """Until it is dismissed, or else gives the report of its fault."""
+        claim = None
+        try:
+            await transport.open()
+            self._reports.put(Report(number))
+            while given := await self._work[number].get():
+                claim, draft = given
+                self._reports.put(Report(number, claim, await self._deliver(transport, draft)))
+        except InputError as fault:
+            return Report(number, claim, fault=fault)
+        except Exception as error:
+            logger.exception("A connection failed")
+            cause = f"Sending failed unexpectedly ({type(error).__name__}). The log has the details."
+            return Report(number, claim, Reply(Fate.UNKNOWN, cause), InputError(cause))
+        return None
 
     async def _deliver(self, transport: Transport, draft: Draft) -> Reply:
         try:
