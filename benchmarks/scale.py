@@ -109,6 +109,7 @@ def time_pages(site: Site, settings: Settings) -> dict[str, float]:
     """The median of three requests for each, in milliseconds."""
     login = {"email": "admin@example.org", "password": "only for benchmarks"}
     create_operator(site.session, **login)
+    site.session.commit()
     app = create_app(settings)
     app.config["WTF_CSRF_ENABLED"] = False
     browser = app.test_client()
