@@ -166,7 +166,8 @@ def _store_suppressions(session: Session, rows: FromClause) -> Changes:
 
     # The refusal of an erased person already holds, and their address is not to come back.
     strangers = select(rows.c.email).where(~exists().where(User.email == rows.c.email))
-    kept = kept_refusals(session, session.scalars(strangers).all())
+    with session.scalars(strangers.execution_options(yield_per=10_000)) as addresses:
+        kept = kept_refusals(session, addresses)
     erased = kept[RefusalKind.OWN] + kept[RefusalKind.COMPLAINT]
     with temporary_table(session, "erased_addresses", SqlColumn("email", Text)) as table:
         if erased:

@@ -93,7 +93,7 @@ def refuse_former_address(session: Session, former: FormerAddress, source: Sourc
     session.execute(upsert(session, Refusal.__table__).on_conflict_do_nothing(), row)
     for key in secret_keys(current_settings()):
         if _key_id(key) == former.key_id:
-            everyone = session.scalars(select(User.email).where(User.email.is_not(None)))
+            everyone = session.scalars(select(User.email).execution_options(yield_per=10_000))
             held = [email for email in everyone if email and _hash(key, email) == former.address_hash]
             log_changes(session, User.email.in_(held), source, Change.UNSUBSCRIBED)
             suppress(session, held, "unsubscribed through an earlier email")

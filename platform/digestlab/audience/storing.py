@@ -102,7 +102,8 @@ def _restore_refusals(session: Session, rows: FromClause) -> list[str]:
     present = select(rows.c.email).where(~erased)
     if session.scalar(present.where(~exists().where(User.email == rows.c.email)).limit(1)):
         refusals.require_readable(session)
-    kept = refusals.kept_refusals(session, session.scalars(present).all())
+    with session.scalars(present.execution_options(yield_per=10_000)) as addresses:
+        kept = refusals.kept_refusals(session, addresses)
     for kind, reason in refusals.REASONS.items():
         suppress(session, kept[kind], reason)
     refusals.forget_refusals(session, [email for emails in kept.values() for email in emails])
