@@ -1,7 +1,7 @@
 """A no that outlives its user. It is kept as a keyed hash of the address, until the address comes back."""
 
 import hmac
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -18,6 +18,7 @@ from digestlab.errors import ConflictError
 from digestlab.settings import current_settings
 from digestlab.settings.keys import secret_keys
 
+USERS_PER_BLOCK = 10_000
 REASONS = {
     RefusalKind.OWN: "unsubscribed before an erasure",
     RefusalKind.COMPLAINT: "complained before an erasure",
@@ -88,15 +89,14 @@ def refuse_former_address(session: Session, former: FormerAddress, source: Sourc
     """Stop its mail, whoever has it now or later. That takes a pass over the users, so it is done once."""
     if former.refused:
         return
-    former.refused = True
     row = {"address_hash": former.address_hash, "kind": RefusalKind.OWN, "key_id": former.key_id}
     session.execute(upsert(session, Refusal.__table__).on_conflict_do_nothing(), row)
     for key in secret_keys(current_settings()):
         if _key_id(key) == former.key_id:
-            everyone = session.scalars(select(User.email).execution_options(yield_per=10_000))
-            held = [email for email in everyone if email and _hash(key, email) == former.address_hash]
+            held = [email for email in _addresses(session) if _hash(key, email) == former.address_hash]
             log_changes(session, User.email.in_(held), source, Change.UNSUBSCRIBED)
             suppress(session, held, "unsubscribed through an earlier email")
+    former.refused = True  # Last: with no transaction around it, an interrupted pass has to be repeated.
     session.flush()
 
 
@@ -152,6 +152,14 @@ def require_readable(session: Session) -> None:
             "secret key that is no longer set. Add that key to the setting previous_secret_keys. If it is "
             "lost for good, set imports.accept_lost_refusals, and they may be mailed again."
         )
+
+
+def _addresses(session: Session) -> Iterator[str]:
+    """Every user's. A server-side cursor would need a transaction, and the tracking recorder has none."""
+    last, users = 0, select(User.id, User.email).order_by(User.id).limit(USERS_PER_BLOCK)
+    while block := session.execute(users.where(User.id > last)).all():
+        yield from (email for _, email in block if email)
+        last = block[-1].id
 
 
 def _hash(key: str, address: str) -> str:

@@ -3,12 +3,14 @@ from uuid import uuid4
 import pytest
 from sqlalchemy import select
 
+from digestlab.audience import refusals
 from digestlab.audience.importers import USERS
 from digestlab.audience.tables import User
 from digestlab.audience.users import is_mailable
 from digestlab.importing.pipeline import import_records
 from digestlab.privacy.erasing import erase_user
 from digestlab.tracking.links import NO_DELIVERY, current_links
+from digestlab.tracking.unsubscribing import unsubscribe_by_link
 
 ONE_CLICK = {"List-Unsubscribe": "One-Click"}
 
@@ -85,4 +87,23 @@ def test_an_old_link_stops_the_address_that_it_was_mailed_to(inbox, visitor, ses
 
     assert ("You are unsubscribed" in asked, "You are unsubscribed" in answered) == (False, True)
     assert "moved@" not in asked + answered
+    assert mailable(session) == ["other"]
+
+
+def test_stopping_an_old_address_is_finished_after_an_interruption(inbox, session, monkeypatch):
+    inbox.wait_until(60)
+    add_users(session, u0="moved@example.org")
+    add_users(session, other="other@example.org", heir="u0@example.org")
+    monkeypatch.setattr(refusals, "USERS_PER_BLOCK", 1)
+    public_id = inbox.delivery.public_id
+
+    def interrupt(*_):
+        raise ConnectionError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(refusals, "suppress", interrupt)
+        with pytest.raises(ConnectionError):
+            unsubscribe_by_link(session, public_id, one_newsletter=False)
+    session.commit()  # The recorder has no transaction, so whatever it wrote stays.
+    unsubscribe_by_link(session, public_id, one_newsletter=False)
     assert mailable(session) == ["other"]
