@@ -100,6 +100,12 @@ def test_a_catalog_without_articles_is_fitted_all_the_same(settings):
     np.testing.assert_array_equal(*weights)
 
 
+def test_a_small_catalog_keeps_the_topic_that_its_titles_share():
+    alike = [f"Rent increases in commercial leases, part {part}" for part in range(1, 6)]
+    candidates = [Document(title) for title in [*OTHER_TITLES, *alike]]
+    assert set(ranked_titles(Document("Rent reviews in commercial leases"), candidates, 5)[0]) == set(alike)
+
+
 def test_diversity_keeps_near_duplicates_from_filling_a_list():
     copies = [f"Rent increases in commercial leases, part {part}" for part in range(1, 6)]
     candidates = [Document(title) for title in [*copies, "Evicting a shop tenant", *OTHER_TITLES]]

@@ -38,10 +38,14 @@ class Space:
 
 
 def _whitening(centred: Floats) -> Floats:
-    """The covariance is shrunk by its mean eigenvalue, or the rarest directions' noise would take over."""
+    """The covariance is shrunk by its mean eigenvalue, or the rarest directions' noise would take over.
+
+    A few titles span only as many directions, so the mean is over those. Counting the empty ones would
+    shrink next to nothing, and leave titles on one topic as far apart as any others.
+    """
     variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64) / len(centred))
     variances = np.maximum(variances, 0)
-    return (axes / np.sqrt(variances + (variances.mean() or 1))).astype(np.float32)
+    return (axes / np.sqrt(variances + (variances.sum() / min(centred.shape) or 1))).astype(np.float32)
 
 
 def _taste(vectors: Floats, reads: sparse.csr_array) -> Floats:
