@@ -13,6 +13,7 @@ from digestlab.audience.consent_log import has_left_a_newsletter, log_changes, s
 from digestlab.audience.suppression_reasons import Force, force_of
 from digestlab.audience.suppressions import can_lift, in_blocks, suppress
 from digestlab.audience.tables import Change, FormerAddress, Refusal, RefusalKind, Source, Suppression, User
+from digestlab.database.blocks import blocks_by
 from digestlab.database.dialects import upsert
 from digestlab.errors import ConflictError
 from digestlab.settings import current_settings
@@ -156,10 +157,8 @@ def require_readable(session: Session) -> None:
 
 def _addresses(session: Session) -> Iterator[str]:
     """Every user's. A server-side cursor would need a transaction, and the tracking recorder has none."""
-    last, users = 0, select(User.id, User.email).order_by(User.id).limit(USERS_PER_BLOCK)
-    while block := session.execute(users.where(User.id > last)).all():
+    for block in blocks_by(session, select(User.id, User.email), User.id, USERS_PER_BLOCK):
         yield from (email for _, email in block if email)
-        last = block[-1].id
 
 
 def _hash(key: str, address: str) -> str:

@@ -19,7 +19,7 @@ from digestlab.audience.tables import User
 from digestlab.bounces.engagement import CLOCK_SLACK
 from digestlab.bounces.providers.payloads import judged
 from digestlab.bounces.reports import REFUSALS, Effect, Report, act_on, refuse_address
-from digestlab.database.blocks import among
+from digestlab.database.blocks import among, blocks_by
 from digestlab.errors import InputError
 from digestlab.files.columns import Column, ValueType, fold, shorten
 from digestlab.files.dates import TIMESTAMP
@@ -107,13 +107,8 @@ def _blocks(session: Session, rows: FromClause) -> Iterator[Sequence[Any]]:
         select(rows, Send.started_at, User.email.label("own_address"))
         .join_from(rows, Send, Send.id == rows.c.send)
         .outerjoin(User, User.id == rows.c.user_id)
-        .order_by(rows.c.line)
-        .limit(_ROWS_A_QUERY)
     )
-    last = 0
-    while block := session.execute(query.where(rows.c.line > last)).all():
-        yield block
-        last = block[-1].line
+    yield from blocks_by(session, query, rows.c.line, _ROWS_A_QUERY)
 
 
 def _deliveries(session: Session, block: Sequence[Any]) -> list[Any]:

@@ -1,7 +1,7 @@
 """Query by thousands of keys at once, and fetch whole columns as arrays."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,19 @@ def one_of(column: SQLColumnExpression[int], ids: Collection[int]) -> ColumnElem
     if ids and max(ids) - min(ids) + 1 == len(set(ids)):
         return column.between(min(ids), max(ids))
     return column.in_(ids)
+
+
+def blocks_by(
+    session: Session, query: Select[*tuple[Any, ...]], key: SQLColumnExpression[int], size: int
+) -> Iterator[Sequence[Any]]:
+    """The rows in order of `key`, a column of theirs that is positive and never repeats.
+
+    Each block is a query of its own. Unlike a server-side cursor, that needs no transaction to stay open.
+    """
+    last = 0
+    while rows := session.execute(query.where(key > last).order_by(key).limit(size)).all():
+        yield rows
+        last = rows[-1]._mapping[key]
 
 
 def prefer_indexes(session: Session) -> None:

@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from digestlab.audience.tables import User
 from digestlab.audience.users import is_mailable
+from digestlab.database.blocks import blocks_by
 from digestlab.progress import Progress
 from digestlab.recommending.fitting import recipe_settings
 from digestlab.recommending.histories import USERS_PER_BLOCK
@@ -90,10 +91,8 @@ class Survey:
         session = self.ranker.corpus.session
         chosen = select(User.id).where(is_mailable(), demand.users)
         total = session.scalar(select(func.count()).select_from(chosen.subquery()))
-        done = last = 0
-        while ids := session.scalars(
-            chosen.where(User.id > last).order_by(User.id).limit(USERS_PER_BLOCK)
-        ).all():
+        done = 0
+        for block in blocks_by(session, chosen, User.id, USERS_PER_BLOCK):
             self.progress(f"Finding what {demand.recipe.name} needs", done, total)
-            yield ids
-            done, last = done + len(ids), ids[-1]
+            yield [user.id for user in block]
+            done += len(block)

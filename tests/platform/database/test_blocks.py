@@ -5,7 +5,7 @@ from sqlalchemy import func, select
 
 from digestlab.audience.tables import User
 from digestlab.catalog.tables import Read
-from digestlab.database.blocks import among, fetch_arrays, one_of
+from digestlab.database.blocks import among, blocks_by, fetch_arrays, one_of
 from tests.support.factories import make_documents, make_reads, make_users
 
 
@@ -28,3 +28,11 @@ def test_one_of_some_ids_takes_no_id_between_them(session, places):
     ids = [users[place].id for place in places]
 
     assert set(session.scalars(select(User.id).where(one_of(User.id, ids)))) == set(ids)
+
+
+def test_blocks_hold_each_row_once_in_order_of_the_key(session):
+    ids = sorted(user.id for user in make_users(session, 6))
+    query = select(User.email, User.id).where(User.id != ids[2])
+
+    blocks = [[row.id for row in block] for block in blocks_by(session, query, User.id, 2)]
+    assert blocks == [ids[:2], ids[3:5], ids[5:]]

@@ -14,6 +14,7 @@ from sqlalchemy.orm import Session
 from digestlab.audience.attributes import PROFILE_COLUMNS
 from digestlab.audience.tables import User
 from digestlab.audience.users import is_trackable
+from digestlab.database.blocks import blocks_by
 from digestlab.errors import ConflictError
 from digestlab.files.writers import ColumnTypes
 from digestlab.newsletters.audiences import consents
@@ -132,10 +133,5 @@ def _blocks(session: Session, send: Send) -> Iterator[Sequence[Any]]:
         .where(
             Delivery.send_id == send.id, Delivery.state == DeliveryState.UNKNOWN, consents(send.newsletter)
         )
-        .order_by(Delivery.id)
-        .limit(_ROWS_A_QUERY)
     )
-    last = 0
-    while rows := session.execute(query.where(Delivery.id > last)).all():
-        yield rows
-        last = rows[-1].id
+    yield from blocks_by(session, query, Delivery.id, _ROWS_A_QUERY)

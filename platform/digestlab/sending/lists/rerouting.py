@@ -4,7 +4,7 @@ from sqlalchemy import Select, delete, select
 from sqlalchemy.orm import Session
 
 from digestlab.audience.tables import User
-from digestlab.database.blocks import among
+from digestlab.database.blocks import among, blocks_by
 from digestlab.database.bulk import copy_in
 from digestlab.database.dialects import lock
 from digestlab.database.transactions import checkpoint
@@ -33,14 +33,13 @@ def reroute(session: Session, send: Send, arm_ids: list[int], progress: Progress
         return checkpoint(session)
     is_waiting = (Delivery.state == DeliveryState.PENDING) & counts_for(session, Delivery, arm_ids)
     waiting = select(Delivery.id, Delivery.user_id).where(Delivery.send_id == send.id, is_waiting)
-    waiting = waiting.order_by(Delivery.id).limit(USERS_PER_BLOCK)
     # Their arms in other layers stay, if they had them when the lists were made.
     kept = running_assignments(send.newsletter_id).where(
         ExperimentSend.experiment_id == Assignment.experiment_id
     )
     kept = kept.where(ExperimentSend.send_id == send.id, Assignment.first_send <= ExperimentSend.number)
-    maker, last, done = None, 0, 0
-    while block := dict(session.execute(waiting.where(Delivery.id > last)).all()):
+    maker, done = None, 0
+    for block in map(dict, blocks_by(session, waiting, Delivery.id, USERS_PER_BLOCK)):
         progress("Making default lists for a stopped experiment's users", done)
         maker, summary = maker or BlockMaker(session, send.as_of, progress, send.id), Summary()
         users = session.execute(block_users().where(User.id.in_(block.values()))).all()
@@ -56,5 +55,5 @@ def reroute(session: Session, send: Send, arm_ids: list[int], progress: Progress
         copy_in(session, Delivery, deliveries[deliveries["user_id"].isin(replaced)].assign(send_id=send.id))
         set_due_times(session, send, summary.route_ids, among(session, Delivery.user_id, replaced))
         checkpoint(session)
-        last, done = max(block), done + len(block)
+        done += len(block)
     return checkpoint(session)
